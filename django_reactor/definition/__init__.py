@@ -1,0 +1,1 @@
+"""What a reactor is: steps, wiring and plans. Nothing here touches the database or Redis."""

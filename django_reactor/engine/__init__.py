@@ -1,0 +1,1 @@
+"""Carries a run forward or back. Knows neither SQL nor RQ."""

@@ -1,0 +1,1 @@
+"""The journal and its side tables. All SQL lives here."""

@@ -1,0 +1,1 @@
+"""The process that runs background work: RQ workers, timers and recovery."""
