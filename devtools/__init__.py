@@ -1,0 +1,1 @@
+"""Throwaway servers and processes for the tests, the demo and the benchmarks."""
