@@ -1,0 +1,136 @@
+"""What every step, compose, map and wait has in common."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from copy import copy
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, ClassVar, Self, TypedDict, TypeVar
+
+from django_reactor.definition.limits import Limit
+from django_reactor.definition.sources import Scope, Source
+from django_reactor.errors import DefinitionError, suggest
+
+if TYPE_CHECKING:
+    from django_reactor.definition.meta import Meta
+    from django_reactor.definition.plan import Plan
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+class Options(TypedDict, total=False):
+    after: str | Sequence[str]
+    pivot: bool
+
+
+@dataclass(slots=True)
+class DeclaredHook:
+    action: str
+    function: Any
+    #: The class whose body declared it. A subclass's hook must not leak into its parent.
+    owner: type | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Site:
+    """The reactor that a construct is being wired into."""
+
+    reactor: type
+    scope: Scope
+    meta: "Meta"
+
+
+class Construct:
+    """One member of a reactor. `wired` returns a copy that belongs to one reactor's plan."""
+
+    __is_construct__ = True
+
+    kind: ClassVar[str]
+    known_options: ClassVar[frozenset[str]] = Options.__optional_keys__
+    #: Whether everything declared below waits for it.
+    gates: ClassVar[bool] = False
+
+    name: str
+    pivot: bool
+    #: The inputs and results that it reads, and the steps that it must follow.
+    reads: tuple[str, ...]
+    needs: frozenset[str]
+    limits: tuple[Limit, ...] = ()
+
+    def __init__(self, options: Mapping[str, Any]) -> None:
+        self.options = dict(options)
+        self.declared_hooks: list[DeclaredHook] = []
+
+    def undo(self, hook: F) -> F:
+        """Declare what reverses this step once it has completed."""
+        self.declared_hooks.append(DeclaredHook("undo", hook))
+        return hook
+
+    def compensate(self, hook: F) -> F:
+        """Declare what cleans up after this step when it started and did not complete."""
+        self.declared_hooks.append(DeclaredHook("compensate", hook))
+        return hook
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self.adopt_hooks(owner)
+
+    def adopt_hooks(self, owner: type) -> None:
+        for hook in self.declared_hooks:
+            hook.owner = hook.owner or owner
+
+    def wired(self, name: str, site: Site) -> Self:
+        for option in self.options.keys() - self.known_options:
+            raise DefinitionError(self.refusal_of(option))
+        wired = copy(self)
+        wired.name, wired.pivot = name, bool(self.options.get("pivot"))
+        wired.wire_hooks(site)
+        sources = wired.wire(site)
+        wired.reads = tuple(dict.fromkeys(name for source in sources for name in source.names))
+        wired.needs = frozenset(
+            [*(n for n in wired.reads if n in site.scope.steps), *self._after(site.scope)]
+        )
+        return wired
+
+    def wire(self, site: Site) -> Iterable[Source]:
+        """Work out what is particular to this kind, and return every source that it reads."""
+        raise NotImplementedError
+
+    def wire_hooks(self, site: Site) -> None:
+        if any(hook.owner in site.reactor.__mro__ for hook in self.declared_hooks):
+            raise DefinitionError(
+                f"A {self.kind} has no hooks of its own. Put undo and compensate on the steps "
+                "that do the work."
+            )
+
+    def refusal_of(self, option: str) -> str:
+        if option in ("where", "guard"):
+            return f"There is no {option!r} option. Return Skipped() from the step's body instead."
+        return f"A {self.kind} has no option {option!r}.{suggest(option, sorted(self.known_options))}"
+
+    @property
+    def children(self) -> Sequence["Plan"]:
+        """The plans that run as part of this construct."""
+        return ()
+
+    def has_hook(self, action: str) -> bool:
+        """Whether rolling this back by `action` can call any of the user's code."""
+        return any(child.has_hooks for child in self.children)
+
+    @property
+    def needs_workers(self) -> bool:
+        return False
+
+    def _after(self, scope: Scope) -> Sequence[str]:
+        after = self.options.get("after") or ()
+        names = list(after) if isinstance(after, list | tuple | set | frozenset) else [after]
+        for name in names:
+            if not isinstance(name, str):
+                raise DefinitionError('after= takes the names of steps, as in after="reserve".')
+            if name not in scope.steps:
+                hint = suggest(name, scope.steps)
+                raise DefinitionError(f"It comes after {name!r}, which is not a step.{hint}")
+        return names
+
+    def given_args(self) -> Mapping[str, object]:
+        args = self.options.get("args") or {}
+        if not isinstance(args, Mapping):
+            raise DefinitionError('args= takes a dict, as in args={"payment": ref("charge")}.')
+        return args

@@ -1,0 +1,36 @@
+"""`self.context`: where in which run a body or hook finds itself."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any
+from uuid import UUID, uuid4, uuid5
+
+from django.utils import timezone
+
+
+@dataclass(slots=True)
+class Context:
+    """The defaults serve a step class that a unit test calls directly."""
+
+    run_id: UUID = field(default_factory=uuid4)
+    started_at: datetime = field(default_factory=timezone.now)
+    step: str = ""
+    path: str = ""
+    action: str = "run"
+    attempt: int = 1
+    index: int | None = None
+    inputs: Mapping[str, Any] = field(default_factory=dict, repr=False)
+    results: Mapping[str, Any] = field(default_factory=dict, repr=False)
+
+    @property
+    def step_key(self) -> str:
+        """Unique to this step of this run or element; the same in its body and its hooks."""
+        return str(uuid5(self.run_id, self.path))
+
+    @property
+    def idempotency_key(self) -> str:
+        """`step_key` in the body, and another stable value in each hook."""
+        if self.action == "run":
+            return self.step_key
+        return str(uuid5(self.run_id, f"{self.action}:{self.path}"))

@@ -1,0 +1,57 @@
+"""A user's function, with its signature read once."""
+
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Self
+
+from django_reactor.errors import DefinitionError
+
+
+@dataclass(frozen=True, slots=True)
+class Parameter:
+    required: bool
+    #: Whether a model instance that has been deleted arrives as None.
+    optional: bool
+
+
+@dataclass(frozen=True, slots=True)
+class Function:
+    call: Callable[..., Any]
+    parameters: dict[str, Parameter]
+    takes_self: bool
+    takes_any_keyword: bool
+
+    @classmethod
+    def of(cls, target: Any, *, method: bool = False) -> Self:
+        takes_self = method and not isinstance(target, staticmethod)
+        call = target.__func__ if isinstance(target, staticmethod) else target
+        if not callable(call):
+            raise DefinitionError(f"{target!r} is not a plain function or method.")
+        declared = list(inspect.signature(call).parameters.values())
+        if takes_self and not declared:
+            raise DefinitionError(f"{call.__name__}() needs `self` as its first parameter.")
+        parameters, takes_any_keyword = {}, False
+        for parameter in declared[takes_self:]:
+            required = parameter.default is parameter.empty
+            if parameter.kind is parameter.VAR_KEYWORD:
+                takes_any_keyword = True
+            elif parameter.kind is parameter.POSITIONAL_ONLY and required:
+                raise DefinitionError(
+                    f"{parameter.name!r} is positional-only, but values are passed by name."
+                )
+            elif parameter.kind not in (parameter.VAR_POSITIONAL, parameter.POSITIONAL_ONLY):
+                parameters[parameter.name] = Parameter(required, allows_none(parameter.annotation))
+        return cls(call, parameters, takes_self, takes_any_keyword)
+
+    @property
+    def name(self) -> str:
+        return getattr(self.call, "__name__", repr(self.call))
+
+
+def allows_none(annotation: object) -> bool:
+    # Read as text, since the annotation may name a class imported only for type checking.
+    text = str(annotation)
+    return "None" in text.replace("|", " ").split() or text.removeprefix("typing.").startswith(
+        "Optional["
+    )

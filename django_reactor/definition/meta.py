@@ -1,0 +1,84 @@
+"""`class Meta`, merged over a reactor's bases and checked."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+from typing import Any, Literal, Self, get_args
+
+from django_reactor.definition.limits import Limit, wire_limits
+from django_reactor.definition.retry import Retry
+from django_reactor.definition.sources import Scope
+from django_reactor.definition.steps import checked_retry
+from django_reactor.errors import DefinitionError, suggest
+
+OnAbort = Literal["manual", "undo", "resume"]
+
+MAX_NAME_LENGTH = 200
+_NOT_INHERITED = ("name", "api")
+_HAND_OVERS = ("background", "background_after", "background_before")
+
+
+@dataclass(frozen=True, slots=True)
+class Meta:
+    name: str | None = None
+    returns: str | None = None
+    retries: Retry | None = None
+    background: bool = False
+    background_after: str | None = None
+    background_before: str | None = None
+    queue: str | None = None
+    limits: tuple[Limit, ...] = ()
+    on_abort: OnAbort = "manual"
+    api: bool = False
+    api_permissions: Sequence[Any] | None = None
+
+    @classmethod
+    def of(cls, reactor: type, scope: Scope) -> Self:
+        options = _merged_options(reactor)
+        known = [field.name for field in fields(cls)]
+        for option in options.keys() - known:
+            raise DefinitionError(f"There is no option {option!r}.{suggest(option, known)}")
+        limits = wire_limits(options.pop("limits", ()), scope)
+        meta = cls(limits=limits, **options)
+        meta._check(scope)
+        return meta
+
+    @property
+    def hands_over(self) -> bool:
+        return any(getattr(self, option) for option in _HAND_OVERS)
+
+    def _check(self, scope: Scope) -> None:
+        checked_retry(self.retries, "retries")
+        if sum(bool(getattr(self, option)) for option in _HAND_OVERS) > 1:
+            raise DefinitionError(f"A run is handed over once. Keep one of {', '.join(_HAND_OVERS)}.")
+        for option in ("returns", "background_after", "background_before"):
+            if (step := getattr(self, option)) is not None and step not in scope.steps:
+                hint = suggest(str(step), scope.steps)
+                raise DefinitionError(f"{option} is {step!r}, which is not a step.{hint}")
+        for option in ("name", "queue"):
+            text = getattr(self, option)
+            if text is not None and not (isinstance(text, str) and 0 < len(text) <= MAX_NAME_LENGTH):
+                raise DefinitionError(f"{option} must be text of 1 to {MAX_NAME_LENGTH} characters.")
+        if self.on_abort not in get_args(OnAbort):
+            hint = suggest(str(self.on_abort), get_args(OnAbort))
+            raise DefinitionError(f"on_abort cannot be {self.on_abort!r}.{hint}")
+        for name in (n for limit in self.limits for s in limit.sources for n in s.names):
+            if name in scope.steps:
+                raise DefinitionError(
+                    f"Its limits are taken before the first step, so they cannot read {name!r}. "
+                    "Use inputs only, or put the limit on a step."
+                )
+
+
+def _merged_options(reactor: type) -> dict[str, Any]:
+    options: dict[str, Any] = {}
+    for base in reversed(reactor.__mro__):
+        if (meta := vars(base).get("Meta")) is None:
+            continue
+        own = {name: getattr(meta, name) for name in dir(meta) if not name.startswith("_")}
+        if vars(meta).keys() & _HAND_OVERS:
+            own |= {name: vars(meta).get(name) for name in _HAND_OVERS}
+        for name in _NOT_INHERITED:
+            if base is not reactor or name not in vars(meta):
+                own.pop(name, None)
+        options |= own
+    return options

@@ -1,0 +1,75 @@
+"""What a body may answer instead of a plain value."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from django_reactor.definition.durations import Duration, optional_seconds
+from django_reactor.errors import ReactorError
+
+if TYPE_CHECKING:
+    from django_reactor.definition.backtrace import Frame
+
+
+@dataclass(frozen=True, slots=True)
+class Skipped:
+    """The step had nothing to do, so it is never undone. Later steps get `value`."""
+
+    value: Any = None
+
+
+class Halt(Exception):
+    """Raise or return this to end the whole run here and keep its work."""
+
+    def __init__(self, reason: str = "") -> None:
+        super().__init__(reason)
+        self.reason = reason
+
+
+@dataclass(frozen=True, slots=True)
+class RollbackFailure:
+    """A hook that failed. It stays outstanding, and the next `undo()` tries it again."""
+
+    step: str
+    path: str
+    index: int | None
+    action: str
+    reason: str
+
+
+class Failure(ReactorError):
+    """Raise or return this to fail a step. The engine hands back one with the rest filled in."""
+
+    reactor: str = ""
+    #: The top-level step, if one was running.
+    step: str | None = None
+    #: Down to the step that failed, as in `labels[2].print`.
+    path: str = ""
+    index: int | None = None
+    exception_class: str = "Failure"
+    #: The original, in the process that raised it.
+    exception: BaseException | None = None
+    #: Whether a step chose the reason, so that it may be shown to whoever started the run.
+    deliberate: bool = True
+    frames_omitted: int = 0
+
+    def __init__(
+        self,
+        reason: str,
+        retry: bool = True,
+        retry_after: Duration | None = None,
+        data: Any = None,
+    ) -> None:
+        super().__init__(reason)
+        self.reason = reason
+        self.retry = retry
+        self.retry_after = optional_seconds(retry_after, "retry_after")
+        self.data = data
+        self.backtrace: list[Frame] = []
+        self.rollback_failures: list[RollbackFailure] = []
+
+    def __str__(self) -> str:
+        if not self.reactor:
+            return str(self.reason)
+        place = f" at {self.path}" if self.path else ""
+        cause = "" if self.deliberate else f"{self.exception_class}: "
+        return f"{self.reactor} failed{place}: {cause}{self.reason}"

@@ -1,0 +1,110 @@
+"""A reactor's plan: everything about it that is worked out once, when its class is defined."""
+
+import inspect
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cached_property
+from typing import Any
+
+from django.apps import apps
+
+from django_reactor.definition.construct import Construct, Site
+from django_reactor.definition.inputs import Input, Inputs
+from django_reactor.definition.limits import Limit
+from django_reactor.definition.meta import Meta
+from django_reactor.definition.ordering import in_running_order
+from django_reactor.definition.sources import Scope
+from django_reactor.errors import DefinitionError
+
+#: `Reactor`'s own attributes, which no input or step may hide.
+RESERVED_NAMES = frozenset({"run", "arun", "start", "astart", "parse", "context", "Meta"})
+
+
+class Plan:
+    def __init__(self, reactor: type) -> None:
+        self.reactor = reactor
+        members = _members(reactor)
+        fields = {name: m for name, m in members.items() if isinstance(m, Input)}
+        declared = {name: m for name, m in members.items() if isinstance(m, Construct)}
+        for name in (fields.keys() | declared.keys()) & RESERVED_NAMES:
+            raise DefinitionError(
+                f"{name!r} in {reactor.__name__} clashes with Reactor's own {name!r}. Rename it."
+            )
+        scope = Scope(fields, declared)
+        with _blaming(f"Meta in {reactor.__name__}"):
+            self.meta = Meta.of(reactor, scope)
+        site, wired = Site(reactor, scope, self.meta), {}
+        for name, construct in declared.items():
+            construct.adopt_hooks(reactor)
+            with _blaming(f"Step {name!r} in {reactor.__name__}"):
+                wired[name] = construct.wired(name, site)
+        self.inputs = Inputs(reactor, fields, members)
+        #: In the order that they run.
+        self.steps = in_running_order(wired, reactor.__name__)
+        self.returns = self.meta.returns or next(reversed(declared), None)
+
+    @cached_property
+    def name(self) -> str:
+        if self.meta.name:
+            return self.meta.name
+        app = apps.get_containing_app_config(self.reactor.__module__)
+        class_name = self.reactor.__qualname__.rpartition("<locals>.")[2]
+        return f"{app.label if app else self.reactor.__module__}.{class_name}"
+
+    def walk(self, prefix: str = "") -> Iterator[tuple[str, Construct]]:
+        """Every step that can be part of a run, at any depth, by its path without indexes."""
+        for name, step in self.steps.items():
+            yield prefix + name, step
+            for child in step.children:
+                yield from child.walk(f"{prefix}{name}.")
+
+    @cached_property
+    def outline(self) -> str:
+        """The paths of all its steps. A run keeps this, to tell which code can carry it."""
+        return " ".join(sorted({path for path, _ in self.walk()}))
+
+    @cached_property
+    def has_hooks(self) -> bool:
+        return any(s.has_hook("undo") or s.has_hook("compensate") for s in self.steps.values())
+
+    @cached_property
+    def all_limits(self) -> list[Limit]:
+        """Its own limits, its steps' and its children's."""
+        limits = list(self.meta.limits)
+        for step in self.steps.values():
+            limits += [*step.limits, *(x for child in step.children for x in child.all_limits)]
+        return limits
+
+    @property
+    def needs_workers(self) -> bool:
+        return self.meta.hands_over or any(step.needs_workers for step in self.steps.values())
+
+
+def _members(reactor: type) -> dict[str, Any]:
+    """Its attributes, the bases' first. One that is replaced keeps its place."""
+    members: dict[str, Any] = {}
+    for base in reversed(reactor.__mro__):
+        for name, member in vars(base).items():
+            if name in members:
+                _check_replacement(reactor, name, members[name], member)
+            members[name] = member
+    return members
+
+
+def _check_replacement(reactor: type, name: str, old: object, new: object) -> None:
+    kinds = {type(old) is Input, type(new) is Input}
+    if len(kinds) == 2 and (isinstance(old, Construct) or isinstance(new, Construct)):
+        raise DefinitionError(f"{name!r} in {reactor.__name__} is both an input and a step.")
+    if isinstance(old, Construct) and inspect.isfunction(new):
+        raise DefinitionError(
+            f"{name}() in {reactor.__name__} hides the inherited step {name!r}. "
+            "Decorate it with @step to replace that step, or rename it."
+        )
+
+
+@contextmanager
+def _blaming(place: str) -> Iterator[None]:
+    try:
+        yield
+    except DefinitionError as error:
+        raise DefinitionError(f"{place}: {error}") from None

@@ -1,0 +1,123 @@
+"""Where a value comes from: `ref(...)`, a function wired by name, or a constant."""
+
+import inspect
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, Protocol
+
+from django_reactor.definition.functions import Function
+from django_reactor.errors import DefinitionError, suggest
+
+
+class Reader(Protocol):
+    def __call__(self, name: str, optional: bool = False, /) -> Any:
+        """A fresh copy of the input or step result called `name`."""
+
+
+class Source:
+    """The base, which needs nothing."""
+
+    __slots__ = ()
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """The inputs and steps that it reads."""
+        return ()
+
+    @property
+    def alias_of(self) -> str | None:
+        """The input or step whose value this is unchanged, which saves decoding it."""
+        return None
+
+    def evaluate(self, read: Reader) -> Any:
+        raise NotImplementedError
+
+
+@dataclass(frozen=True, slots=True)
+class Constant(Source):
+    value: Any
+
+    def evaluate(self, read: Reader) -> Any:
+        return self.value
+
+
+@dataclass(frozen=True, slots=True)
+class Ref(Source):
+    name: str
+    path: tuple[Any, ...] = ()
+    transform: Callable[[Any], Any] | None = None
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return (self.name,)
+
+    @property
+    def alias_of(self) -> str | None:
+        return None if self.path or self.transform else self.name
+
+    def evaluate(self, read: Reader) -> Any:
+        value = read(self.name)
+        for part in self.path:
+            is_attribute = isinstance(part, str) and not isinstance(value, Mapping)
+            value = getattr(value, part) if is_attribute else value[part]
+        return self.transform(value) if self.transform else value
+
+
+@dataclass(frozen=True, slots=True)
+class Computed(Source):
+    function: Function
+    wired: tuple[str, ...]
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return self.wired
+
+    def evaluate(self, read: Reader) -> Any:
+        parameters = self.function.parameters
+        return self.function.call(**{n: read(n, parameters[n].optional) for n in self.wired})
+
+
+def ref(name: str, *path: Any, transform: Callable[[Any], Any] | None = None) -> Ref:
+    """An input or a step's result, or the part of it at `path`: keys, indexes or attributes."""
+    return Ref(name, path, transform)
+
+
+@dataclass(frozen=True, slots=True)
+class Scope:
+    """The names that one reactor offers to its sources."""
+
+    inputs: Collection[str]
+    steps: Collection[str]
+
+    def __contains__(self, name: object) -> bool:
+        return name in self.inputs or name in self.steps
+
+    def source(self, given: object) -> Source:
+        """What the user wrote, as a source whose names all exist."""
+        if inspect.isroutine(given) or isinstance(given, partial):
+            function = Function.of(given)
+            wired = [n for n, p in function.parameters.items() if p.required or n in self]
+            given = Computed(function, tuple(wired))
+        elif hasattr(given, "__is_construct__"):
+            raise DefinitionError('It is given a step itself. Name the step: ref("name").')
+        source = given if isinstance(given, Source) else Constant(given)
+        self.require(source.names)
+        return source
+
+    def require(self, names: Sequence[str]) -> None:
+        for name in names:
+            if name not in self:
+                hint = suggest(str(name), [*self.inputs, *self.steps])
+                raise DefinitionError(f"It needs {name!r}, which is no input and no step.{hint}")
+
+    def wire(
+        self, step: str, wanted: Mapping[str, bool], args: Mapping[str, object]
+    ) -> dict[str, Source]:
+        """A source for each name that is in `args`, is required, or matches one in this scope."""
+        by_name = {
+            name: ref(name)
+            for name, required in wanted.items()
+            if required or (name in self and name != step)
+        }
+        return {name: self.source(given) for name, given in {**by_name, **args}.items()}
