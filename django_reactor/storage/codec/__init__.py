@@ -1,0 +1,37 @@
+"""Values to JSON and back, keeping their types. The format is described in docs/values.md."""
+
+from django_reactor.storage.codec.comparison import same
+from django_reactor.storage.codec.decoder import (
+    Missing,
+    Unreadable,
+    decode,
+    decode_unfetched,
+    show,
+    unreadable,
+)
+from django_reactor.storage.codec.encoder import encode
+from django_reactor.storage.codec.encryption import secrets_in
+from django_reactor.storage.codec.handles import handle, handle_text, register_handle
+from django_reactor.storage.codec.presentation import plain
+from django_reactor.storage.codec.rows import is_row
+from django_reactor.storage.codec.tree import Tree, dumps, loads
+
+__all__ = [
+    "Missing",
+    "Tree",
+    "Unreadable",
+    "decode",
+    "decode_unfetched",
+    "dumps",
+    "encode",
+    "handle",
+    "handle_text",
+    "is_row",
+    "loads",
+    "plain",
+    "register_handle",
+    "same",
+    "secrets_in",
+    "show",
+    "unreadable",
+]

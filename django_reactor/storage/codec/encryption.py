@@ -1,0 +1,70 @@
+"""Secrets, encrypted with keys derived from SECRET_KEY and its fallbacks."""
+
+from base64 import urlsafe_b64encode
+from contextlib import suppress
+from functools import lru_cache
+
+from cryptography.fernet import Fernet, InvalidToken, MultiFernet
+from django.conf import settings
+from django.utils.crypto import salted_hmac
+from pydantic import SecretBytes, SecretStr
+
+from django_reactor.errors import CodeMismatch
+from django_reactor.storage.codec.refusals import Refusal
+from django_reactor.storage.codec.tree import Tree, tagged_nodes
+
+SECRET_TAGS = frozenset({"secret", "secretbytes"})
+# Part of the stored format: another salt would make every stored secret unreadable.
+_SALT = "django_reactor.secrets"
+
+
+def write_secret(secret: SecretStr | SecretBytes) -> Tree:
+    clear = secret.get_secret_value()
+    if not isinstance(clear, str if isinstance(secret, SecretStr) else bytes):
+        raise Refusal(
+            f"this {type(secret).__name__} holds a {type(clear).__name__}. Give SecretStr a str,"
+            " and SecretBytes bytes."
+        )
+    tag = "secret" if isinstance(clear, str) else "secretbytes"
+    data = clear.encode(errors="surrogatepass") if isinstance(clear, str) else clear
+    return {"$": tag, "v": _cipher().encrypt(data).decode()}
+
+
+def read_secret(tree: Tree) -> SecretStr | SecretBytes:
+    try:
+        data = _cipher().decrypt(tree["v"])
+    except InvalidToken:
+        raise CodeMismatch(
+            "A stored secret cannot be decrypted with SECRET_KEY or its fallbacks. Restore the"
+            " key that it was stored with to SECRET_KEY_FALLBACKS."
+        ) from None
+    if tree["$"] == "secretbytes":
+        return SecretBytes(data)
+    return SecretStr(data.decode(errors="surrogatepass"))
+
+
+def secrets_in(tree: Tree) -> list[str]:
+    """The clear text of each secret that can be read and is not empty, to scrub messages with."""
+    texts = []
+    for node in tagged_nodes(tree):
+        if node["$"] in SECRET_TAGS:
+            with suppress(CodeMismatch):
+                texts.append(_as_printed(read_secret(node).get_secret_value()))
+    return [text for text in texts if text]
+
+
+def _as_printed(clear: str | bytes) -> str:
+    try:
+        return clear if isinstance(clear, str) else clear.decode()
+    except UnicodeDecodeError:
+        return repr(clear)[2:-1]
+
+
+def _cipher() -> MultiFernet:
+    return _cipher_for(settings.SECRET_KEY, *settings.SECRET_KEY_FALLBACKS)
+
+
+@lru_cache(maxsize=4)
+def _cipher_for(*keys: str | bytes) -> MultiFernet:
+    digests = (salted_hmac(_SALT, "", secret=key, algorithm="sha256").digest() for key in keys)
+    return MultiFernet([Fernet(urlsafe_b64encode(digest)) for digest in digests])

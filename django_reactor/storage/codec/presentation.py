@@ -1,0 +1,51 @@
+"""A tree as ordinary JSON, for HTTP and the command line."""
+
+from typing import Any
+
+from django_reactor.storage.codec.encryption import SECRET_TAGS
+from django_reactor.storage.codec.tree import RECORD_TAGS, Tree, dumps, pairs, read_text
+
+_MASK = "**********"
+# Python refuses to print an integer of more than 4,300 decimal digits.
+_LONGEST_HEX = 3_500
+
+
+def plain(tree: Tree) -> Any:
+    """Makes no query, imports no class and decrypts nothing. It cannot be decoded again."""
+    if type(tree) is list:
+        return [plain(item) for item in tree]
+    if type(tree) is not dict:
+        return tree
+    if "$" not in tree:
+        return {key: plain(item) for key, item in tree.items()}
+
+    tag, content = tree["$"], tree.get("v")
+    if tag in SECRET_TAGS:
+        return _MASK
+    if tag in RECORD_TAGS:
+        shown = content | tree.get("extra", {})
+        excluded = tree.get("excluded", ())
+        fields = {name: plain(item) for name, item in shown.items() if name not in excluded}
+        if tag == "namedtuple":
+            return list(fields.values())
+        return fields.get("root") if "root" in tree else fields
+    if tag == "str":
+        return read_text(tree).encode(errors="backslashreplace").decode()
+    if tag == "int":
+        return int(content, 16) if len(content) <= _LONGEST_HEX else content
+    if tag == "handle":
+        return {tree["kind"]: content}
+    if type(content) is not list:
+        return plain(content)
+
+    items = [plain(item) for item in content]
+    if tag == "model":
+        return {"model": tree["model"], "pk": items if len(items) > 1 else items[0]}
+    return _as_object(items) if tag in ("dict", "ordereddict") else items
+
+
+def _as_object(keys_and_items: list[Any]) -> Any:
+    entries = [list(entry) for entry in pairs(keys_and_items)]
+    mapping = {key if type(key) is str else dumps(key): item for key, item in entries}
+    # Where two keys read alike, as 1 and "1" do, an object would lose an entry.
+    return mapping if len(mapping) == len(entries) else entries
