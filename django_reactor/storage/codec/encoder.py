@@ -123,7 +123,7 @@ class _Encoder:
         trees: list[Tree] = []
         try:
             for item in items:
-                trees.append(self.walk(item, depth))  # noqa: PERF401 - len(trees) is the place
+                trees.append(self.walk(item, depth))
         except Refusal as refusal:
             refusal.passing(items, f"[{len(trees)}]")
             raise
@@ -146,7 +146,7 @@ class _Encoder:
                 for key, item in mapping.items():
                     tree[key] = self.walk(item, depth)
                 return tree
-            keys_and_items = []
+            keys_and_items: list[Tree] = []
             for key, item in mapping.items():
                 keys_and_items += self.walk(key, depth), self.walk(item, depth)
         except Refusal as refusal:

@@ -19,29 +19,33 @@ def plain(tree: Tree) -> Any:
     if "$" not in tree:
         return {key: plain(item) for key, item in tree.items()}
 
-    tag, content = tree["$"], tree.get("v")
-    if tag in SECRET_TAGS:
-        return _MASK
-    if tag in RECORD_TAGS:
-        shown = content | tree.get("extra", {})
+    if tree["$"] in RECORD_TAGS:
+        shown = tree["v"] | tree.get("extra", {})
         excluded = tree.get("excluded", ())
         fields = {name: plain(item) for name, item in shown.items() if name not in excluded}
-        if tag == "namedtuple":
+        if tree["$"] == "namedtuple":
             return list(fields.values())
         return fields.get("root") if "root" in tree else fields
+    if type(tree["v"]) is list:
+        return _collection(tree, [plain(item) for item in tree["v"]])
+    return _leaf(tree)
+
+
+def _leaf(tree: Tree) -> Any:
+    tag, content = tree["$"], tree["v"]
+    if tag in SECRET_TAGS:
+        return _MASK
     if tag == "str":
         return read_text(tree).encode(errors="backslashreplace").decode()
-    if tag == "int":
-        return int(content, 16) if len(content) <= _LONGEST_HEX else content
-    if tag == "handle":
-        return {tree["kind"]: content}
-    if type(content) is not list:
-        return plain(content)
+    if tag == "int" and len(content) <= _LONGEST_HEX:
+        return int(content, 16)
+    return {tree["kind"]: content} if tag == "handle" else plain(content)
 
-    items = [plain(item) for item in content]
-    if tag == "model":
+
+def _collection(tree: Tree, items: list[Any]) -> Any:
+    if tree["$"] == "model":
         return {"model": tree["model"], "pk": items if len(items) > 1 else items[0]}
-    return _as_object(items) if tag in ("dict", "ordereddict") else items
+    return _as_object(items) if tree["$"] in ("dict", "ordereddict") else items
 
 
 def _as_object(keys_and_items: list[Any]) -> Any:

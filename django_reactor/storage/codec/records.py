@@ -56,9 +56,12 @@ class RecordKind(ABC):
         """The record's tree without its attributes, and those attributes."""
         return {"$": self.tag, "class": class_path(type(record))}, {}
 
+    def field(self, record: Any, name: str) -> Any:
+        return getattr(record, name, _ABSENT)
+
     def write(self, record: Any) -> tuple[Tree, Sections]:
         tree, others = self.take_apart(record)
-        found = {name: getattr(record, name, _ABSENT) for name in self.field_names(type(record))}
+        found = {name: self.field(record, name) for name in self.field_names(type(record))}
         fields = {name: value for name, value in found.items() if value is not _ABSENT}
         if len(fields) < len(found):
             tree["unset"] = [name for name in found if name not in fields]
@@ -162,6 +165,10 @@ class _PydanticModels(RecordKind):
 
     def field_names(self, cls: Any) -> list[str]:
         return list(cls.model_fields)
+
+    def field(self, record: Any, name: str) -> Any:
+        # Reading a deprecated field as an attribute would warn.
+        return record.__dict__.get(name, _ABSENT)
 
     def take_apart(self, record: Any) -> tuple[Tree, Sections]:
         cls = type(record)

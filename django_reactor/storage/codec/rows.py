@@ -48,7 +48,7 @@ def find_model(tree: Tree) -> type[Model]:
     label, database = tree["model"], tree["db"]
     if database is not None and database not in connections:
         raise CodeMismatch(
-            f"A stored {label} came from the database {database!r}. Restore that alias to DATABASES."
+            f"A stored {label} came from the database {database!r}. Restore it to DATABASES."
         )
     try:
         return apps.get_model(label)
