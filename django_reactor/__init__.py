@@ -1,0 +1,78 @@
+"""Sagas for Django: operations of several steps that either finish or clean up after themselves."""
+
+from django_reactor.definition.children import async_reactor, compose, map_each, switch
+from django_reactor.definition.context import Context
+from django_reactor.definition.limits import Lock, OrderedLock, Period, RateLimit, Semaphore
+from django_reactor.definition.outcomes import Failure, Halt, RollbackFailure, Skipped
+from django_reactor.definition.retry import Retry
+from django_reactor.definition.sources import ref
+from django_reactor.definition.steps import Step, async_step, step
+from django_reactor.definition.validation import RequestUser
+from django_reactor.definition.waits import interrupt, sleep
+from django_reactor.errors import (
+    AlreadyResumed,
+    CodeMismatch,
+    DefinitionError,
+    DependencyError,
+    InputError,
+    InsideTransaction,
+    InvalidState,
+    KeyConflict,
+    LimitTimeout,
+    MissingRow,
+    ReactorError,
+    RunNotFound,
+    UnstorableValue,
+    WaitTimeout,
+)
+from django_reactor.public.reactor import Reactor
+from django_reactor.public.record import TraceEntry
+from django_reactor.public.run import Run
+from django_reactor.statuses import Status
+from django_reactor.storage.codec import Missing
+from django_reactor.storage.map_results import MapResults
+
+__all__ = [
+    "AlreadyResumed",
+    "CodeMismatch",
+    "Context",
+    "DefinitionError",
+    "DependencyError",
+    "Failure",
+    "Halt",
+    "InputError",
+    "InsideTransaction",
+    "InvalidState",
+    "KeyConflict",
+    "LimitTimeout",
+    "Lock",
+    "MapResults",
+    "Missing",
+    "MissingRow",
+    "OrderedLock",
+    "Period",
+    "RateLimit",
+    "Reactor",
+    "ReactorError",
+    "RequestUser",
+    "Retry",
+    "RollbackFailure",
+    "Run",
+    "RunNotFound",
+    "Semaphore",
+    "Skipped",
+    "Status",
+    "Step",
+    "TraceEntry",
+    "UnstorableValue",
+    "WaitTimeout",
+    "async_reactor",
+    "async_step",
+    "compose",
+    "interrupt",
+    "map_each",
+    "ref",
+    "sleep",
+    "step",
+    "switch",
+]

@@ -20,7 +20,7 @@ class DependencyError(DefinitionError):
         self.cycle = list(cycle)
 
 
-class InputError(ReactorError):
+class InputError(ReactorError, ValueError):
     """Bad inputs or a bad payload. `errors` maps each field to its messages."""
 
     def __init__(self, errors: Mapping[str, Sequence[str]], subject: str = "input") -> None:
@@ -53,7 +53,11 @@ class KeyConflict(ReactorError):
     """The key was used before, with other inputs."""
 
 
-class LimitTimeout(ReactorError):
+class WaitTimeout(ReactorError, TimeoutError):
+    """`wait()` ran out of time. The run carries on."""
+
+
+class LimitTimeout(ReactorError, TimeoutError):
     """A limit did not come free within its wait."""
 
 

@@ -1,4 +1,4 @@
-"""What the engine announces. The sender is the reactor's name; a receiver's error is only logged.
+"""What the engine announces. The sender is `Execution`; a receiver's error is only logged.
 
 Every signal carries `run_id`, `reactor` and `execution`, the row being worked on (read it, never
 save it). docs/observability.md lists the rest.

@@ -103,7 +103,9 @@ class Construct:
     def refusal_of(self, option: str) -> str:
         if option in ("where", "guard"):
             return f"There is no {option!r} option. Return Skipped() from the step's body instead."
-        return f"A {self.kind} has no option {option!r}.{suggest(option, sorted(self.known_options))}"
+        return (
+            f"A {self.kind} has no option {option!r}.{suggest(option, sorted(self.known_options))}"
+        )
 
     @property
     def children(self) -> Sequence["Plan"]:

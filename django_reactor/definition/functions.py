@@ -13,6 +13,7 @@ class Parameter:
     required: bool
     #: Whether a model instance that has been deleted arrives as None.
     optional: bool
+    default: Any
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,7 +42,8 @@ class Function:
                     f"{parameter.name!r} is positional-only, but values are passed by name."
                 )
             elif parameter.kind not in (parameter.VAR_POSITIONAL, parameter.POSITIONAL_ONLY):
-                parameters[parameter.name] = Parameter(required, allows_none(parameter.annotation))
+                optional = allows_none(parameter.annotation)
+                parameters[parameter.name] = Parameter(required, optional, parameter.default)
         return cls(call, parameters, takes_self, takes_any_keyword)
 
     @property

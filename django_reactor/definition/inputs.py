@@ -1,6 +1,7 @@
 """A reactor's inputs: its annotated attributes, validated by pydantic."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from functools import cached_property
 from typing import Any, get_type_hints
 
@@ -47,7 +48,7 @@ class Inputs:
 
     @cached_property
     def model(self) -> type[BaseModel]:
-        try:
+        with self._blaming_annotations():
             hints = get_type_hints(self.reactor, include_extras=True)
             fields: dict[str, Any] = {n: (hints[n], f.default) for n, f in self.fields.items()}
             return create_model(
@@ -57,11 +58,6 @@ class Inputs:
                 __validators__=self._validators,
                 **fields,
             )
-        except (NameError, TypeError, RuntimeError) as error:
-            raise DefinitionError(
-                f"The inputs of {self.reactor.__name__} cannot be validated: {error}. "
-                "Each annotation must be importable at run time, at the top of its module."
-            ) from error
 
     @cached_property
     def validator(self) -> Validator:
@@ -70,8 +66,27 @@ class Inputs:
     @cached_property
     def independent(self) -> bool:
         """Whether each field is valid or not by itself, and has the same default every time."""
-        factories = any(field.default_factory for field in self.model.model_fields.values())
-        return not self._validators and not factories
+        return not self._validators and not self.generated
+
+    @cached_property
+    def generated(self) -> frozenset[str]:
+        """The inputs whose default comes from a factory."""
+        return frozenset(n for n, field in self.model.model_fields.items() if field.default_factory)
+
+    def check(self) -> None:
+        """Raise now what first use would raise about the annotations, without building a model."""
+        with self._blaming_annotations():
+            get_type_hints(self.reactor)
+
+    @contextmanager
+    def _blaming_annotations(self) -> Iterator[None]:
+        try:
+            yield
+        except (NameError, TypeError, RuntimeError) as error:
+            raise DefinitionError(
+                f"The inputs of {self.reactor.__name__} cannot be validated: {error}. "
+                "Each annotation must be importable at run time, at the top of its module."
+            ) from error
 
     def validate(self, data: object) -> BaseModel:
         try:

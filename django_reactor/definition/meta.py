@@ -49,15 +49,21 @@ class Meta:
     def _check(self, scope: Scope) -> None:
         checked_retry(self.retries, "retries")
         if sum(bool(getattr(self, option)) for option in _HAND_OVERS) > 1:
-            raise DefinitionError(f"A run is handed over once. Keep one of {', '.join(_HAND_OVERS)}.")
+            raise DefinitionError(
+                f"A run is handed over once. Keep one of {', '.join(_HAND_OVERS)}."
+            )
         for option in ("returns", "background_after", "background_before"):
             if (step := getattr(self, option)) is not None and step not in scope.steps:
                 hint = suggest(str(step), scope.steps)
                 raise DefinitionError(f"{option} is {step!r}, which is not a step.{hint}")
         for option in ("name", "queue"):
             text = getattr(self, option)
-            if text is not None and not (isinstance(text, str) and 0 < len(text) <= MAX_NAME_LENGTH):
-                raise DefinitionError(f"{option} must be text of 1 to {MAX_NAME_LENGTH} characters.")
+            if text is not None and not (
+                isinstance(text, str) and 0 < len(text) <= MAX_NAME_LENGTH
+            ):
+                raise DefinitionError(
+                    f"{option} must be text of 1 to {MAX_NAME_LENGTH} characters."
+                )
         if self.on_abort not in get_args(OnAbort):
             hint = suggest(str(self.on_abort), get_args(OnAbort))
             raise DefinitionError(f"on_abort cannot be {self.on_abort!r}.{hint}")

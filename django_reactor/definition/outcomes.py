@@ -20,6 +20,8 @@ class Skipped:
 class Halt(Exception):
     """Raise or return this to end the whole run here and keep its work."""
 
+    reason: str = ""
+
     def __init__(self, reason: str = "") -> None:
         super().__init__(reason)
         self.reason = reason
@@ -39,6 +41,11 @@ class RollbackFailure:
 class Failure(ReactorError):
     """Raise or return this to fail a step. The engine hands back one with the rest filled in."""
 
+    # Defaults on the class serve a subclass whose constructor does not call this one.
+    reason: str = ""
+    retry: bool = True
+    retry_after: float | None = None
+    data: Any = None
     reactor: str = ""
     #: The top-level step, if one was running.
     step: str | None = None

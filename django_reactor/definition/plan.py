@@ -3,18 +3,23 @@
 import inspect
 from collections.abc import Iterator
 from contextlib import contextmanager
+from copy import copy
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeVar
 
 from django.apps import apps
 
+from django_reactor.definition import paths
 from django_reactor.definition.construct import Construct, Site
 from django_reactor.definition.inputs import Input, Inputs
 from django_reactor.definition.limits import Limit
 from django_reactor.definition.meta import Meta
 from django_reactor.definition.ordering import in_running_order
 from django_reactor.definition.sources import Scope
-from django_reactor.errors import DefinitionError
+from django_reactor.definition.steps import AsyncStepDefinition, StepDefinition
+from django_reactor.errors import CodeMismatch, DefinitionError
+
+C = TypeVar("C", bound=Construct)
 
 #: `Reactor`'s own attributes, which no input or step may hide.
 RESERVED_NAMES = frozenset({"run", "arun", "start", "astart", "parse", "context", "Meta"})
@@ -42,6 +47,7 @@ class Plan:
         #: In the order that they run.
         self.steps = in_running_order(wired, reactor.__name__)
         self.returns = self.meta.returns or next(reversed(declared), None)
+        self._units: dict[str, Plan] = {}
 
     @cached_property
     def name(self) -> str:
@@ -51,17 +57,40 @@ class Plan:
         class_name = self.reactor.__qualname__.rpartition("<locals>.")[2]
         return f"{app.label if app else self.reactor.__module__}.{class_name}"
 
-    def walk(self, prefix: str = "") -> Iterator[tuple[str, Construct]]:
-        """Every step that can be part of a run, at any depth, by its path without indexes."""
+    def walk(self, prefix: str = "") -> Iterator[str]:
+        """The path, without indexes, of every step that can be part of a run."""
         for name, step in self.steps.items():
-            yield prefix + name, step
+            yield prefix + name
             for child in step.children:
                 yield from child.walk(f"{prefix}{name}.")
+
+    def locate(self, path: str, kind: type[C], declared_by: str) -> tuple["Plan", C]:
+        """The step at `path`, and the plan that declares it, whose name tells cases apart."""
+        *above, last = paths.without_indexes(path).split(".")
+        plans = [self]
+        for name in above:
+            plans = [c for plan in plans if name in plan.steps for c in plan.steps[name].children]
+        for plan in sorted(plans, key=lambda plan: plan.name != declared_by):
+            if isinstance(step := plan.steps.get(last), kind):
+                return plan, step
+        raise CodeMismatch(
+            f"{self.name} has no {kind.kind} {path!r} any more. Restore it, or undo the run."
+        )
+
+    def only(self, name: str) -> "Plan":
+        """The plan of an async step's own run, in which it is an ordinary step."""
+        if name not in self._units:
+            step = copy(self.locate(name, AsyncStepDefinition, self.name)[1])
+            step.__class__, step.pivot = StepDefinition, False
+            unit = self._units[name] = object.__new__(Plan)
+            unit.reactor, unit.inputs, unit.meta = self.reactor, self.inputs, Meta(name=self.name)
+            unit.steps, unit.returns = {name: step}, name
+        return self._units[name]
 
     @cached_property
     def outline(self) -> str:
         """The paths of all its steps. A run keeps this, to tell which code can carry it."""
-        return " ".join(sorted({path for path, _ in self.walk()}))
+        return " ".join(sorted(set(self.walk())))
 
     @cached_property
     def has_hooks(self) -> bool:

@@ -129,6 +129,10 @@ class AsyncStepDefinition(StepDefinition):
             stacklevel=6,
         )
 
+    def has_hook(self, action: str) -> bool:
+        """Its `compensate` belongs to its own run. The run that dispatched it owes it nothing."""
+        return False
+
     @property
     def needs_workers(self) -> bool:
         return True

@@ -1,0 +1,61 @@
+"""System checks: mistakes in settings, and those in reactors that only start-up can see."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from django.conf import settings
+from django.core.checks import CheckMessage, Error
+from pydantic import ValidationError
+
+from django_reactor.conf import Settings, config
+from django_reactor.definition import registry
+from django_reactor.definition.limits import RateLimit
+from django_reactor.dispatch.setup import cache_problem, queue_problem
+from django_reactor.errors import DefinitionError, suggest
+
+
+def check_settings(**kwargs: Any) -> list[CheckMessage]:
+    try:
+        database = config().database
+    except ValidationError as error:
+        return [Error(text, id="django_reactor.E001") for text in _problems(error)]
+    if database not in settings.DATABASES:
+        text = f"DJANGO_REACTOR['DATABASE'] is {database!r}, which is not in DATABASES."
+        return [Error(text + suggest(database, settings.DATABASES), id="django_reactor.E002")]
+    return list(_check_redis())
+
+
+def check_reactors(**kwargs: Any) -> list[CheckMessage]:
+    errors: list[CheckMessage] = []
+    for plan in registry.all_plans():
+        try:
+            plan.inputs.check()
+        except DefinitionError as error:
+            errors.append(Error(str(error), obj=plan.name, id="django_reactor.E005"))
+    return errors
+
+
+def _problems(error: ValidationError) -> Iterator[str]:
+    known = [name.upper() for name in Settings.model_fields]
+    for problem in error.errors():
+        key = str(problem["loc"][0]) if problem["loc"] else ""
+        if problem["type"] == "extra_forbidden":
+            yield f"DJANGO_REACTOR has no key {key!r}.{suggest(key.upper(), known)}"
+        else:
+            yield f"DJANGO_REACTOR{f'[{key!r}]' if key else ''}: {problem['msg']}."
+
+
+def _check_redis() -> Iterator[CheckMessage]:
+    """Reactors that stay in the caller and have no rate limit need no Redis."""
+    plans, chosen = registry.all_plans(), config().model_fields_set
+    queues = {config().queue: "DJANGO_REACTOR['QUEUE']"} if "queue" in chosen else {}
+    for plan in plans:
+        if plan.needs_workers or plan.meta.queue or plan.meta.api:
+            queues.setdefault(plan.meta.queue or config().queue, plan.name)
+    for queue, user in queues.items():
+        if problem := queue_problem(queue):
+            yield Error(f"{user} needs a queue for workers.", problem, id="django_reactor.E003")
+    users = [plan.name for plan in plans if any(isinstance(x, RateLimit) for x in plan.all_limits)]
+    users += ["DJANGO_REACTOR['CACHE']"] if "cache" in chosen else []
+    if users and (problem := cache_problem(config().cache)):
+        yield Error(f"{users[0]} needs a django-redis cache.", problem, id="django_reactor.E004")

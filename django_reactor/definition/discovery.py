@@ -1,0 +1,26 @@
+"""Imports the `reactors` module or package of every installed app."""
+
+from importlib import import_module
+from pkgutil import iter_modules
+
+from django.apps import apps
+from django.utils.module_loading import module_has_submodule
+
+from django_reactor.definition import registry
+
+
+def import_reactors() -> None:
+    for app in apps.get_app_configs():
+        if app.module and module_has_submodule(app.module, "reactors"):
+            _import_tree(f"{app.name}.reactors")
+    # Names the reactors that were defined before the apps were loaded, and finds clashes now.
+    registry.all_plans()
+
+
+def _import_tree(name: str) -> None:
+    # Not pkgutil.walk_packages, which swallows the import errors of packages.
+    for module in iter_modules(getattr(import_module(name), "__path__", ())):
+        if module.name not in ("tests", "conftest", "__main__") and not module.name.startswith(
+            "test_"
+        ):
+            _import_tree(f"{name}.{module.name}")

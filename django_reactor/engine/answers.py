@@ -1,0 +1,47 @@
+"""What a node answers when it is run or rolled back."""
+
+from dataclasses import dataclass
+from enum import Enum, auto
+
+from django_reactor.definition.outcomes import Failure
+from django_reactor.statuses import Status
+
+
+class Ended(Enum):
+    DONE = auto()
+    #: A period or a strict line refused it, so it did not run.
+    REPEAT = auto()
+    #: Its rollback is over, and a hook failed.
+    UNCLEAN = auto()
+
+
+DONE, REPEAT, UNCLEAN = Ended
+
+
+@dataclass(frozen=True, slots=True)
+class Failed:
+    failure: Failure
+
+
+@dataclass(frozen=True, slots=True)
+class Halted:
+    reason: str
+
+
+@dataclass(frozen=True, slots=True)
+class Wait:
+    """Nothing more can be done now. Whoever is woken, or due, walks back to the same place."""
+
+    reason: str
+    status: Status = Status.WAITING
+    #: When to look again without being woken, in seconds since the epoch.
+    until: float | None = None
+    #: What blocked it.
+    failure: Failure | None = None
+    #: The rate limit that refused it.
+    throttle: str | None = None
+
+
+Answer = Ended | Failed | Halted | Wait
+
+FOR_A_WORKER = Wait("a worker", Status.QUEUED, until=0)

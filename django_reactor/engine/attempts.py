@@ -1,0 +1,181 @@
+"""Tries a step's body, or one of its hooks, until it succeeds or runs out of attempts."""
+
+import time
+from typing import Any
+
+from django_reactor import signals
+from django_reactor.definition.outcomes import Failure, Halt, Skipped
+from django_reactor.definition.steps import StepDefinition
+from django_reactor.engine import invocation
+from django_reactor.engine.answers import DONE, Answer, Halted, Wait
+from django_reactor.engine.frame import Frame
+from django_reactor.engine.guard import Guard
+from django_reactor.engine.history import COMPLETED, FAILED, RUN, SKIPPED, SUCCESSES
+from django_reactor.engine.owner import passes_through
+from django_reactor.statuses import StepStatus
+from django_reactor.storage import announcements, codec, database, failures
+from django_reactor.storage.entries import Entry
+from django_reactor.storage.journal import Unwind
+
+#: After this many, a body that loses its connection every time is taken to be the cause.
+_MAX_LOST_CONNECTIONS = 5
+
+
+class _Raised(Unwind):
+    """Carries a body's own error out of its transaction, past the journal's retries."""
+
+    def __init__(self, error: BaseException, *, final: bool = False) -> None:
+        self.error, self.final = error, final
+
+
+class Attempts:
+    def __init__(
+        self, frame: Frame, step: StepDefinition, action: str, guard: Guard | None
+    ) -> None:
+        self.frame, self.step, self.action, self.guard = frame, step, action, guard
+        self.history = frame.history(step.name)
+        self.result: codec.Tree = None
+        self.failure: Failure | None = None
+
+    def until_settled(self) -> Answer:
+        answer = None
+        while answer is None:
+            answer = self._backoff() or (self.guard and self.guard.pace()) or self._attempt()
+        return answer
+
+    def _backoff(self) -> Wait | None:
+        last, owner = self.history.last(self.action), self.frame.owner
+        if last is None or last.wake_at is None or last.round != owner.execution.round:
+            return None
+        wait = Wait(f"attempt {last.attempt + 1} to {self.action} {last.path}", until=last.wake_at)
+        while time.time() < last.wake_at:
+            if parked := owner.wait(wait, self.action, for_timer=True):
+                return parked
+        owner.done_waiting()
+        return None
+
+    def _attempt(self) -> Answer | None:
+        """None means that there will be another."""
+        frame, history = self.frame, self.history
+        invocation.compute_arguments(frame, self.step)
+        arguments = invocation.arguments_for(frame, self.step, self.action)
+        attempt = 1 + max((entry.attempt for entry in history.of(self.action)), default=0)
+        entry = frame.entry(self.step, self.action, attempt)
+        if history.arguments and self.action == RUN:
+            entry.arguments = codec.dumps(history.arguments)
+        frame.owner.begin(entry)
+
+        execution, began = frame.owner.execution, time.perf_counter()
+        about = {"path": entry.path, "action": entry.action, "attempt": attempt}
+        status: str = StepStatus.INTERRUPTED.value
+        self.failure = None
+        announcements.send(signals.step_started, execution, **about)
+        try:
+            answer = self._conclude(entry, arguments)
+            status = entry.status
+            return answer
+        finally:
+            outcome = {"status": status, "failure": self.failure}
+            duration = time.perf_counter() - began
+            announcements.send(
+                signals.step_finished, execution, **about, **outcome, duration=duration
+            )
+
+    def _conclude(self, entry: Entry, arguments: dict[str, Any]) -> Answer | None:
+        frame, connection = self.frame, self.frame.journal.connection
+        had = connection.connection
+        try:
+            if self.step.atomic:
+                self._call_atomically(entry, arguments)
+            elif connection.in_atomic_block:
+                with database.sparing_test_case(connection):
+                    self._call(entry, arguments)
+            else:
+                self._call(entry, arguments)
+        except _Raised as raised:
+            return self._fail(entry, raised.error, final=raised.final)
+        except BaseException as error:
+            if passes_through(error, self.action):
+                raise
+            if database.lost_connection(connection, error, had) and self._may_run_again():
+                entry.failure = failures.dumps(frame.failure_of(error, self.step.name))
+                frame.record(entry, StepStatus.INTERRUPTED)
+                return None
+            return self._fail(entry, error)
+        frame.note(entry)
+        if entry.status not in SUCCESSES:
+            return Halted(self.history.failure.reason)
+        if self.action == RUN:
+            frame.note_result(self.step.name, self.result)
+        return DONE
+
+    def _call_atomically(self, entry: Entry, arguments: dict[str, Any]) -> None:
+        journal, unused = self.frame.journal, [arguments]
+
+        def work() -> None:
+            had = journal.connection.connection
+            try:
+                with database.application_transaction():
+                    # A body that runs again, after a lost connection, gets fresh copies.
+                    fresh = unused.pop() if unused else None
+                    self._call(
+                        entry, fresh or invocation.arguments_for(self.frame, self.step, self.action)
+                    )
+            except database.TRANSIENT as error:
+                if database.lost_connection(journal.connection, error, had):
+                    raise
+                raise _Raised(error) from None
+
+        journal.transact(work)
+
+    def _call(self, entry: Entry, arguments: dict[str, Any]) -> None:
+        """Write the outcome of a body or hook that did not fail. A failure is raised."""
+        try:
+            result = invocation.invoke(self.frame, self.step, entry, arguments)
+        except Halt as halt:
+            result = halt
+        if isinstance(result, Failure) or (isinstance(result, Halt) and self.action != RUN):
+            raise result.with_traceback(None)
+        if self.action != RUN:
+            self.frame.write(entry, COMPLETED)
+        elif isinstance(result, Halt):
+            failure = self.frame.failure_of(Failure(result.reason), self.step.name)
+            failure.exception_class = type(result).__name__
+            entry.failure = failures.dumps(failure)
+            self.frame.write(entry, StepStatus.HALTED)
+        else:
+            self._keep(entry, result)
+
+    def _keep(self, entry: Entry, result: object) -> None:
+        skipped = isinstance(result, Skipped)
+        try:
+            if self.step.check and not skipped:
+                self.step.check.check({"return": result}, f"result of {self.step.name}")
+            self.result = codec.encode(
+                result.value if isinstance(result, Skipped) else result, "result"
+            )
+            entry.value = codec.dumps(self.result)
+        except Exception as error:
+            if passes_through(error, RUN):
+                raise
+            # The body did its work, so trying it again would only do that work twice.
+            raise _Raised(error, final=True) from None
+        self.frame.write(entry, SKIPPED if skipped else COMPLETED)
+        if self.guard:
+            self.guard.release(periods="spend")
+
+    def _fail(self, entry: Entry, error: BaseException, *, final: bool = False) -> Answer | None:
+        frame = self.frame
+        failure = self.failure = frame.failure_of(error, self.step.name)
+        retries = self.step.retries if self.action == RUN else self.step.undo_retries
+        failed = 1 + self.history.failures(self.action, entry.round)
+        entry.value = ""
+        if final or (delay := retries.delay_after(error, failed)) is None:
+            return frame.fail(entry, failure)
+        entry.failure, entry.wake_at = failures.dumps(failure), time.time() + delay
+        frame.record(entry, FAILED)
+        return None
+
+    def _may_run_again(self) -> bool:
+        lost = [e for e in self.history.of(self.action) if e.status == StepStatus.INTERRUPTED]
+        return len(lost) < _MAX_LOST_CONNECTIONS

@@ -1,0 +1,42 @@
+"""What the driver carries: a run or a lane."""
+
+import time
+
+from django_reactor.conf import config
+from django_reactor.engine.answers import Answer, Wait
+from django_reactor.engine.owner import Owner
+from django_reactor.errors import CodeMismatch
+from django_reactor.statuses import Status
+
+_GRACE_IN_LEASES = 10
+
+
+class Carrier:
+    def __init__(self, owner: Owner) -> None:
+        self.owner, self.journal, self.execution = owner, owner.journal, owner.execution
+        self.stranded_at: float | None = None
+
+    def walk(self) -> Answer:
+        """Act on requests, read the journal, and go as far as it can. May be called again."""
+        raise NotImplementedError
+
+    def settle(self, answer: Answer) -> bool:
+        """Park or finish, and give up the lease. False means that a request came first."""
+        raise NotImplementedError
+
+    def lacking(self, error: CodeMismatch) -> Wait:
+        """Leave it to workers that have its code, and block it if none has come for a while."""
+        grace = config().deploy_grace
+        grace = _GRACE_IN_LEASES * config().lease if grace is None else grace
+        now = time.time()
+        since = self.execution.stranded_at or now
+        if self.owner.in_caller or now - since >= grace:
+            return Wait(f"{error} Then call recover().", Status.BLOCKED)
+        self.stranded_at = since
+        pause = min(max((now - since) / 10, 0.2), 5)
+        return Wait(f"a worker with the right code. {error}", Status.QUEUED, until=now + pause)
+
+    def parked(self, wait: Wait) -> dict[str, object]:
+        """The columns of an execution that waits."""
+        due_in = None if wait.until is None else max(0, wait.until - time.time())
+        return {"due_at": due_in, "waiting_for": wait.reason, "stranded_at": self.stranded_at}

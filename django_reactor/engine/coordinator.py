@@ -1,0 +1,46 @@
+"""Walks one reactor's plan forward, or its records back. It never asks what kind a step is."""
+
+from django_reactor.engine import nodes, reactor_limits
+from django_reactor.engine.answers import DONE, UNCLEAN, Answer, Failed, Halted, Wait
+from django_reactor.engine.frame import Frame
+from django_reactor.engine.history import FAILED, WHOLE
+from django_reactor.statuses import StepStatus
+
+
+def run(frame: Frame) -> Answer:
+    """Carry a reactor forward from wherever its records end. A failure is not yet rolled back."""
+    return _recorded_ending(frame) or reactor_limits.around_run(frame, _run_steps)
+
+
+def roll_back(frame: Frame) -> Answer:
+    """Undo or compensate whatever a reactor still owes, newest first."""
+    return reactor_limits.around_rollback(frame, _roll_back_steps)
+
+
+def _run_steps(frame: Frame) -> Answer:
+    for node in nodes.of_plan(frame.plan):
+        if (answer := node.advance(frame)) is not DONE:
+            return answer
+    return DONE
+
+
+def _roll_back_steps(frame: Frame) -> Answer:
+    outcome = DONE
+    for name, history in reversed([*frame.histories.items()]):
+        if name != WHOLE and (action := history.owed):
+            answer = nodes.of_record(frame.plan, name, history).reverse(frame, action)
+            if isinstance(answer, Wait):
+                return answer
+            if answer is UNCLEAN:
+                outcome = UNCLEAN
+    return outcome
+
+
+def _recorded_ending(frame: Frame) -> Answer | None:
+    for history in frame.histories.values():
+        if last := history.last():
+            if last.status == FAILED and last.wake_at is None:
+                return Failed(history.failure)
+            if last.status == StepStatus.HALTED:
+                return Halted(history.failure.reason)
+    return None

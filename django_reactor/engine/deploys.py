@@ -1,0 +1,63 @@
+"""Whether this process's code can carry a run that other code began."""
+
+from typing import TYPE_CHECKING
+
+from django_reactor.definition import paths
+from django_reactor.definition.plan import Plan
+from django_reactor.engine.history import COMPENSATE, RUN, SUCCESSES
+from django_reactor.errors import CodeMismatch
+from django_reactor.storage import tables
+
+if TYPE_CHECKING:
+    from django_reactor.models import Execution
+
+
+def outline_to_go_on(outline: str, plan: Plan) -> str:
+    """The outline that a run has once `plan` carries it, which then keeps older code away."""
+    if missing := sorted(set(outline.split()) - set(plan.outline.split())):
+        raise CodeMismatch(
+            f"{plan.name} has no step {_listed(missing)}, which this run was started with. "
+            "Deploy code that has it, unless it was removed on purpose."
+        )
+    return plan.outline
+
+
+def outline_accepting_losses(run: "Execution", plan: Plan) -> str:
+    """For `recover()`: steps that are gone are let go, if going on without them is safe."""
+    had, has = set(run.outline.split()), set(plan.outline.split())
+    finished, unfinished = _begun(run, had - has)
+    if finished and (new := sorted(has - had)):
+        raise CodeMismatch(
+            f"This run completed {_listed(finished)}, which {plan.name} no longer has, and "
+            f"{_listed(new)} is new. If that is a rename, going on would repeat the step. "
+            "Restore the old name until this run has ended, or undo the run."
+        )
+    if unfinished:
+        raise CodeMismatch(
+            f"This run began {_listed(unfinished)}, which {plan.name} no longer has, so nothing "
+            "could finish or compensate it. Restore the step until this run has ended."
+        )
+    return plan.outline
+
+
+def outline_for_undo(run: "Execution", plan: Plan) -> str:
+    """For `undo()`: nothing blocks it, and each hook that is gone becomes a rollback failure."""
+    return " ".join(sorted(set(run.outline.split()) & set(plan.outline.split())))
+
+
+def _begun(run: "Execution", gone: set[str]) -> tuple[list[str], list[str]]:
+    """Those of `gone` that were attempted, and those left half done with a compensate owed."""
+    if not gone:
+        return [], []
+    attempted, owed = set(), {}
+    records = tables.StepRecord.objects.filter(execution_id=run.id, action=RUN).order_by("id")
+    for path, status, attempt, hooks in records.values_list("path", "status", "attempt", "hooks"):
+        if (step := paths.without_indexes(path)) in gone and (attempt or hooks):
+            attempted.add(step)
+            owed[path] = status not in SUCCESSES and COMPENSATE in hooks
+    unfinished = {paths.without_indexes(path) for path, owes in owed.items() if owes}
+    return sorted(attempted - unfinished), sorted(unfinished)
+
+
+def _listed(names: list[str]) -> str:
+    return ", ".join(map(repr, names))

@@ -1,0 +1,127 @@
+"""Runs and rolls back a map's elements, one at a time. Inline maps and lanes both use this."""
+
+from functools import partial
+
+from pydantic import BaseModel
+
+from django_reactor.definition.children import MapDefinition
+from django_reactor.engine import coordinator, history, values
+from django_reactor.engine.answers import DONE, REPEAT, Answer, Failed, Halted, Wait
+from django_reactor.engine.frame import Frame, Held, blocked_by
+from django_reactor.engine.history import RUN, STARTED, WHOLE
+from django_reactor.engine.owner import Owner
+from django_reactor.engine.values import Trees
+from django_reactor.statuses import ElementStatus
+from django_reactor.storage import codec, failures, holds
+from django_reactor.storage.maps import Element
+
+#: Stored for an element whose validation changed its inputs or filled in defaults.
+_INPUTS = "<inputs>"
+#: Elements that call no code make no commit of their own, so their changes are sent in groups.
+_MAX_BACKLOG = 16
+
+
+class Elements:
+    def __init__(
+        self,
+        owner: Owner,
+        step: MapDefinition,
+        path: str,
+        shared: Trees,
+        held: Held,
+        past_pivot: bool,
+    ) -> None:
+        self.owner, self.journal = owner, owner.journal
+        self.step, self.plan, self.path, self.shared = step, step.child.plan, path, shared
+        self.held = held
+        # Without fail_fast an element's failure is not the map's, so no pivot above is concerned.
+        self.past_pivot = past_pivot and step.fail_fast
+        self._validated: tuple[BaseModel, Trees] | None = None
+        #: What a lane must clear from an element that it is done with.
+        self.letting_go: dict[str, object] = {}
+
+    def frame(self, element: Element) -> Frame:
+        inputs = {**self.shared, self.step.item: codec.loads(element.item)}
+        prefix, place = f"{self.path}[{element.index}].", (element.id, element.index)
+        ledger = history.fold(element.entries)
+        if whole := ledger[prefix].get(WHOLE):
+            inputs |= whole.arguments.get(_INPUTS, {})
+        return Frame(
+            self.owner, self.plan, inputs, ledger, prefix, place, self.held, self.past_pivot
+        )
+
+    def run(self, element: Element, frame: Frame) -> Answer:
+        """A failed element is not yet rolled back."""
+        if element.status == ElementStatus.FAILED:
+            return Failed(failures.loads(element.failure))
+        answer = (None if element.entries else self._validate(frame)) or coordinator.run(frame)
+        if answer is DONE or answer is REPEAT:
+            value = codec.dumps(frame.value)
+            self._change(element, ElementStatus.SUCCEEDED, value=value, **self.letting_go)
+            return DONE
+        if isinstance(answer, Failed):
+            if self.past_pivot:
+                return blocked_by(answer.failure)
+            self._change(element, ElementStatus.FAILED, failure=failures.dumps(answer.failure))
+        elif isinstance(answer, Halted):
+            self._change(element, ElementStatus.HALTED, **self.letting_go)
+        return answer
+
+    def roll_back(self, element: Element, frame: Frame) -> Answer:
+        answer = coordinator.roll_back(frame)
+        if isinstance(answer, Wait):
+            return answer
+        status, clean = ElementStatus(element.status), answer is DONE
+        if clean and status != ElementStatus.FAILED:
+            ran = status == ElementStatus.SUCCEEDED or any(e.attempt for e in element.entries)
+            status = (
+                ElementStatus.UNDONE
+                if ran or len(frame.ledger) > 1
+                else ElementStatus.NEVER_STARTED
+            )
+        if self.plan.all_limits:
+            own = holds.of_run(self.journal.run_id).filter(element_id=element.id)
+            self.journal.defer(partial(holds.release, own, periods="free" if clean else "spend"))
+        owed_from = None if clean else self.owner.execution.round + 1
+        self._change(element, status, owed_from=owed_from, **self.letting_go)
+        return answer
+
+    def _change(self, element: Element, status: ElementStatus, **columns: object) -> None:
+        element.status = status.value
+        self.journal.change_element(element.id, status=status.value, **columns)
+        if self.journal.backlog > _MAX_BACKLOG:
+            self.journal.commit()
+
+    def _validate(self, frame: Frame) -> Failed | None:
+        try:
+            changed = self._changed_inputs(frame.inputs)
+        except BaseException as error:
+            if self.owner.must_propagate(error, RUN):
+                raise
+            return Failed(frame.failure_of(error))
+        if changed:
+            frame.inputs |= changed
+            entry = frame.entry(None)
+            entry.arguments = codec.dumps({_INPUTS: changed})
+            frame.record(entry, STARTED)
+        return None
+
+    def _changed_inputs(self, given: Trees) -> Trees:
+        inputs, item = self.plan.inputs, self.step.item
+        if self._validated:
+            # The shared inputs, which may be large, were checked with an earlier element.
+            model, changed = self._validated
+            inputs.validator.assign(model, item, codec.decode_unfetched(given[item]))
+            tree = codec.encode(getattr(model, item), item)
+            return changed if _identical(tree, given[item]) else {**changed, item: tree}
+        model = values.validate_inputs(self.plan, given)
+        trees = values.encode_fields(model)
+        changed = {n: t for n, t in trees.items() if n not in given or not _identical(t, given[n])}
+        if inputs.independent:
+            self._validated = model, {name: t for name, t in changed.items() if name != item}
+        return changed
+
+
+def _identical(tree: codec.Tree, other: codec.Tree) -> bool:
+    # As text, since 1 equals 1.0, and a float input must not arrive as an int.
+    return codec.dumps(tree) == codec.dumps(other)

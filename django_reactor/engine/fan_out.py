@@ -1,0 +1,88 @@
+"""Watches over the lanes of a fan-out map. Lanes wake it when they end, fail or set a timer."""
+
+import json
+import time
+from typing import TYPE_CHECKING
+
+from django_reactor.definition.children import MapDefinition
+from django_reactor.engine.answers import DONE, FOR_A_WORKER, Answer, Failed, Halted, Wait
+from django_reactor.engine.frame import Frame, blocked_by
+from django_reactor.statuses import Request, Status
+from django_reactor.storage import codec, failures, holds, lanes, marks, requests, tables
+from django_reactor.storage.database import digest
+
+if TYPE_CHECKING:
+    from django_reactor.models import Execution, Map
+
+
+class FanOut:
+    def __init__(self, frame: Frame, step: MapDefinition, map_: "Map") -> None:
+        self.frame, self.step, self.map = frame, step, map_
+        self.run_id = frame.journal.run_id
+        self.busy = Wait(f"the elements of {map_.path}")
+        marks.has_side_rows(frame.journal)
+
+    def run(self) -> Answer:
+        if self.frame.owner.in_caller:
+            return FOR_A_WORKER
+        return self.frame.journal.transact(self._supervise)
+
+    def roll_back(self) -> Wait | None:
+        """None once lanes have done it, or, in a caller, once it may roll the elements back itself."""
+        return self.frame.journal.transact(self._supervise_rollback)
+
+    def _supervise(self) -> Answer:
+        map_ = self._locked_map()
+        if map_.failure:
+            return Failed(failures.loads(map_.failure))
+        if map_.halt is not None:
+            # An element still running may yet fail, and a failure beats a halt.
+            return self.busy if lanes.live(self.run_id, map_.path) else Halted(map_.halt)
+        return self._keep_lanes_going() or DONE
+
+    def _supervise_rollback(self) -> Wait | None:
+        map_, owner = self._locked_map(), self.frame.owner
+        if map_.round != owner.execution.round or owner.in_caller:
+            # Elements in flight settle first, or one could succeed after the rollback passed it.
+            if lanes.stop(self.run_id, Request.DRAIN, map_.path):
+                return self.busy
+            lanes.turn_back(map_, owner.execution.round)
+        if not owner.in_caller:
+            return self._keep_lanes_going()
+        # A caller takes the elements in turn, so none may keep a lock that a later one's undo needs.
+        inside = holds.of_run(self.run_id).filter(path__startswith=f"{map_.path}[")
+        holds.release(inside.filter(kind__in=holds.MUTEXES))
+        return None
+
+    def _keep_lanes_going(self) -> Wait | None:
+        lanes.top_up(self.map, self.step.concurrency, self._lane_template())
+        left = lanes.survey(self.map)
+        until = None if left.due_in is None else time.time() + left.due_in
+        if left.lanes or left.parked - {Status.PAUSED, Status.BLOCKED}:
+            return Wait(self.busy.reason, until=until)
+        if Status.BLOCKED in left.parked:
+            return blocked_by(failures.loads(lanes.first_blocking_failure(self.map)))
+        if left.parked:
+            return Wait(f"resumes of the elements of {self.map.path}", Status.PAUSED, until)
+        return None
+
+    def _locked_map(self) -> "Map":
+        requests.lock(self.run_id)
+        self.map.refresh_from_db(from_queryset=tables.Map.objects.all())
+        return self.map
+
+    def _lane_template(self) -> "Execution":
+        frame, execution = self.frame, self.frame.owner.execution
+        # Elements run at the same time, so they borrow this run's locks one at a time.
+        held = {key.hex: (loan or digest(key, self.map.id)).hex for key, loan in frame.held.items()}
+        setup = {"declared_by": frame.plan.name, "held": held, "past_pivot": frame.past_pivot}
+        return tables.Execution(
+            reactor=execution.reactor,
+            created_at=execution.created_at,
+            trace_context=execution.trace_context,
+            queue=self.step.child.plan.meta.queue or execution.queue,
+            outline=self.step.child.plan.outline,
+            parent_element_id=frame.element_id,
+            inputs=codec.dumps(frame.history(self.step.name).arguments),
+            setup=json.dumps(setup),
+        )

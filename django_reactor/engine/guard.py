@@ -1,0 +1,137 @@
+"""Takes and releases the limits of one step or one reactor."""
+
+import time
+from collections.abc import Sequence
+from datetime import datetime
+from functools import partial
+from typing import Any
+
+from django_reactor.definition.construct import Construct
+from django_reactor.definition.limits import Limit, Lock, Period, RateLimit
+from django_reactor.definition.sources import Reader
+from django_reactor.dispatch import rates
+from django_reactor.engine.answers import REPEAT, Answer, Wait
+from django_reactor.engine.frame import Frame
+from django_reactor.engine.history import RUN, WHOLE
+from django_reactor.errors import LimitTimeout
+from django_reactor.statuses import StepStatus
+from django_reactor.storage import holds, marks, requests
+from django_reactor.storage.database import digest
+from django_reactor.storage.failures import readable
+from django_reactor.storage.holds import Claim, Holder
+
+CALLER_WAIT = 30
+#: Stored with a step's arguments, so that its hooks take the keys that its body took.
+KEYS = "<limits>"
+#: A body starts a commit later than it is admitted. This keeps that from crowding a window.
+_RATE_MARGIN = 0.025
+
+
+def key_of(limit: Limit, read: Reader, started_at: datetime) -> list[Any]:
+    """The key as text and, for a period, a time by which it is over."""
+    key = limit.key_source.evaluate(read)
+    if key is None or not (text := readable(key)):
+        raise ValueError(f"The key of a {limit.kind} must not be empty, but is {key!r}.")
+    if not isinstance(limit, Period):
+        return [text, None]
+    period, over_by = limit.around(limit.at_source.evaluate(read) or started_at)
+    return [f"{text} in {period}", over_by]
+
+
+def claim_of(limit: Limit, key: str, keep_until: float | None) -> Claim:
+    strict = getattr(limit, "strict", False)
+    return Claim(limit.kind, key, digest(limit.kind, key), limit.capacity, strict, keep_until)
+
+
+class Guard:
+    def __init__(self, frame: Frame, step: Construct | None, action: str = RUN) -> None:
+        self.frame, self.step, self.action = frame, step, action
+        self.limits: Sequence[Limit] = step.limits if step else frame.plan.meta.limits
+        name = step.name if step else WHOLE
+        self.history = frame.history(name)
+        # A hook queues apart from its body, whose place is given up when rollback begins.
+        suffix = f":{action}" if step and action != RUN else ""
+        self.holder = Holder(frame.journal.run_id, frame.element_id, frame.prefix + name + suffix)
+
+    def claims(self) -> list[tuple[Limit, Claim]]:
+        stored = self.history.arguments.get(KEYS, {})
+        started_at = self.frame.owner.execution.created_at
+        keys = {}
+        for place, limit in enumerate(self.limits):
+            label = f"{place} {limit.kind}"
+            keys[label] = stored.get(label) or key_of(limit, self.frame.read, started_at)
+        self.history.arguments[KEYS] = keys
+        return [(x, claim_of(x, *key)) for x, key in zip(self.limits, keys.values(), strict=True)]
+
+    def hold(self, *, for_ever: bool = False) -> Answer | None:
+        """Take every limit that is a row. None means that they are held."""
+        kinds = holds.TAKING_ORDER if self.action == RUN else holds.MUTEXES
+        wanted: dict[Any, tuple[Limit, Claim]] = {}
+        for limit, claim in self.claims():
+            stand_in = self.frame.held.get(claim.digest, claim.digest)
+            if limit.kind in kinds and stand_in:
+                borrowed = stand_in != claim.digest
+                wanted[stand_in] = (
+                    limit,
+                    Claim(Lock.kind, claim.key, stand_in) if borrowed else claim,
+                )
+        journal = self.frame.journal
+        take = partial(self._take, [claim for _, claim in wanted.values()])
+        while wanted:
+            marks.has_side_rows(journal)
+            if (obstacle := journal.transact(take)) is None:
+                break
+            if obstacle.state == holds.REFUSED:
+                return REPEAT
+            limit = wanted[obstacle.digest][0]
+            if wait := self._wait(limit, Wait(f"the {obstacle}"), for_ever):
+                return wait
+        self.frame.owner.done_waiting()
+        return None
+
+    def pace(self) -> Wait | None:
+        """Be admitted by every rate limit. None means that it may start now."""
+        if not any(isinstance(limit, RateLimit) for limit in self.limits):
+            return None
+        for limit, claim in self.claims():
+            if not isinstance(limit, RateLimit):
+                continue
+            windows = [(count, length + _RATE_MARGIN) for count, length in limit.windows]
+            while delay := rates.acquire(claim.key, windows):
+                reason, until = f"the rate limit {claim.key!r}", time.time() + delay
+                if wait := self._wait(limit, Wait(reason, until=until, throttle=claim.key)):
+                    return wait
+        self.frame.owner.done_waiting()
+        return None
+
+    def release(self, *, failed: bool = False, periods: str = "keep") -> None:
+        """With the next commit."""
+        self.frame.journal.defer(
+            partial(holds.release, self.holder.holds(), failed=failed, periods=periods)
+        )
+
+    def _take(self, claims: list[Claim]) -> Any:
+        obstacle = holds.take(self.holder, claims)
+        if obstacle and obstacle.kind in holds.MUTEXES:
+            # If this is an async unit, its reader may hold that very key, and must be told.
+            requests.wake_reader(self.holder.run_id)
+        return obstacle
+
+    def _wait(self, limit: Limit, wait: Wait, for_ever: bool = False) -> Wait | None:
+        owner = self.frame.owner
+        patience = limit.wait if self.action == RUN else limit.rollback_wait
+        if owner.in_caller:
+            patience = CALLER_WAIT if patience is None else patience
+        elif patience is None or for_ever:
+            return wait
+        deadline = self.history.deadline(self.action, owner.execution.round, wait.reason)
+        if deadline is None:
+            entry = self.frame.entry(self.step, self.action)
+            deadline = entry.wake_at = time.time() + patience
+            entry.value = wait.reason
+            self.frame.record(entry, StepStatus.WAITING)
+        if time.time() >= deadline:
+            raise LimitTimeout(f"Gave up after {patience:g} s of waiting for {wait.reason}.")
+        until = min(deadline, wait.until or deadline)
+        timed = Wait(wait.reason, until=until, throttle=wait.throttle)
+        return owner.wait(timed, self.action, for_timer=wait.throttle is not None)

@@ -1,0 +1,81 @@
+"""`run()` and `start()`."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+from django_reactor.definition.outcomes import Failure
+from django_reactor.definition.plan import Plan
+from django_reactor.engine import driver, starting
+from django_reactor.engine.values import Trees
+from django_reactor.errors import InputError, KeyConflict
+from django_reactor.statuses import Status
+from django_reactor.storage import codec, creation, database, tables
+from django_reactor.storage.failures import readable
+from django_reactor.storage.heartbeat import new_lease
+from django_reactor.storage.journal import KeyTaken
+
+if TYPE_CHECKING:
+    from django_reactor.models import Execution
+
+
+@dataclass(frozen=True, slots=True)
+class Launch:
+    plan: Plan
+    inputs: Trees
+    #: Inputs that a default factory made up, which a repeat of the same request would not match.
+    generated: Collection[str]
+    key: object
+    started_by: str | None = None
+
+    def run(self) -> tuple["Execution", Failure | None]:
+        if self.plan.meta.background:
+            return self.start(0), None
+        database.refuse_transaction("run()", "Use start(), which joins the transaction.")
+        run = self._new_run(status=Status.RUNNING.value, **new_lease(in_caller=True))
+        try:
+            # Otherwise its row is inserted by the commit that names its first step.
+            if tickets := starting.tickets(self.plan, run):
+                creation.insert(run, tickets)
+            return run, driver.carry_in_caller(run, self.plan)
+        except KeyTaken:
+            pass
+        return self._first_with_key(run), None
+
+    def start(self, delay: float) -> "Execution":
+        run = self._new_run(due_at=delay)
+        if (on_commit := database.foreign_transaction()) is None:
+            return self._insert(run)
+        if run.key_digest and tables.Execution.objects.filter(key_digest=run.key_digest).exists():
+            return self._first_with_key(run)
+        on_commit(partial(self._insert, run))
+        return run
+
+    def _insert(self, run: "Execution") -> "Execution":
+        try:
+            creation.insert(run, starting.tickets(self.plan, run))
+        except KeyTaken:
+            pass
+        else:
+            return run
+        return self._first_with_key(run)
+
+    def _new_run(self, **columns: Any) -> "Execution":
+        if self.key is not None:
+            if not str(self.key).strip():
+                raise InputError({"key": ["It must not be empty. Leave it out for no key."]}, "key")
+            columns["key"] = readable(self.key)
+            columns["key_digest"] = database.digest(self.plan.name, self.started_by, self.key)
+        return starting.new_run(self.plan, self.inputs, started_by=self.started_by, **columns)
+
+    def _first_with_key(self, run: "Execution") -> "Execution":
+        first = tables.Execution.objects.get(key_digest=run.key_digest)
+        theirs = codec.loads(first.inputs)
+        shared = (theirs.keys() & self.inputs.keys()).difference(self.generated)
+        if different := sorted(n for n in shared if not codec.same(theirs[n], self.inputs[n])):
+            raise KeyConflict(
+                f"The key {run.key!r} started run {first.id} of {first.reactor} with another "
+                f"{', '.join(different)}. Use a new key for new inputs."
+            )
+        return first

@@ -1,0 +1,60 @@
+"""One module for each construct. A new construct is a definition, a node and a line in `_kinds`."""
+
+from functools import cache
+from weakref import WeakKeyDictionary
+
+from django_reactor.definition.plan import Plan
+from django_reactor.engine.history import History
+from django_reactor.engine.nodes.base import Node, Stage
+from django_reactor.engine.nodes.hand_over import HandOver
+from django_reactor.engine.nodes.removed import RemovedNode
+
+_stages: WeakKeyDictionary[Plan, list[Stage]] = WeakKeyDictionary()
+
+
+def of_plan(plan: Plan) -> list[Stage]:
+    """What the coordinator walks forward."""
+    if (stages := _stages.get(plan)) is None:
+        stages = _stages[plan] = []
+        meta = plan.meta
+        if meta.background:
+            stages.append(HandOver())
+        for name, step in plan.steps.items():
+            if name == meta.background_before:
+                stages.append(HandOver())
+            _kinds()[step.kind](step).join(stages)
+            if name == meta.background_after:
+                stages.append(HandOver())
+    return stages
+
+
+def of_record(plan: Plan, name: str, history: History) -> Node:
+    """What rolls back a step that the journal knows of, which a deploy may since have removed."""
+    step, recorded = plan.steps.get(name), history.entries[0]
+    if step is None or step.kind != recorded.kind:
+        return RemovedNode.of(name, recorded)
+    return _kinds()[step.kind](step)
+
+
+@cache
+def _kinds() -> dict[str, type[Node]]:
+    # Imported here, since the nodes that have children call back into the coordinator.
+    from django_reactor.engine.nodes import (
+        async_units,
+        compose,
+        interrupt,
+        map_each,
+        sleep,
+        step,
+    )
+
+    return {
+        "step": step.StepNode,
+        "compose": compose.ComposeNode,
+        "switch": compose.SwitchNode,
+        "map": map_each.MapNode,
+        "async_step": async_units.AsyncStepNode,
+        "async_reactor": async_units.AsyncReactorNode,
+        "interrupt": interrupt.InterruptNode,
+        "sleep": sleep.SleepNode,
+    }

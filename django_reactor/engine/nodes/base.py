@@ -1,0 +1,103 @@
+"""The interface between the coordinator and a construct: run, undo, compensate."""
+
+from typing import Any, Generic, Protocol
+
+from typing_extensions import TypeVar
+
+from django_reactor.definition.construct import Construct
+from django_reactor.engine import units
+from django_reactor.engine.answers import DONE, UNCLEAN, Answer
+from django_reactor.engine.frame import Frame
+from django_reactor.engine.history import COMPLETED, FAILED, RUN, UNDO
+from django_reactor.errors import CodeMismatch
+
+S = TypeVar("S", bound=Construct, default=Any)
+
+
+class Stage(Protocol):
+    def advance(self, frame: Frame) -> Answer: ...
+
+
+class Node(Generic[S]):
+    """Subclasses define `run`, `undo` and `compensate`. Whatever those raise is their failure."""
+
+    def __init__(self, step: S) -> None:
+        self.step = step
+
+    def run(self, frame: Frame) -> Answer:
+        raise NotImplementedError
+
+    def undo(self, frame: Frame) -> Answer:
+        return DONE
+
+    def compensate(self, frame: Frame) -> Answer:
+        return DONE
+
+    def join(self, stages: list[Stage]) -> None:
+        stages.append(self)
+
+    def advance(self, frame: Frame) -> Answer:
+        """Run, unless the journal says that it has."""
+        step = self.step
+        if step.name in frame.results:
+            return DONE
+        if (history := frame.histories.get(step.name)) and history.entries:
+            self._require_kind(history.entries[0].kind)
+        try:
+            return units.wait_for(frame, step.reads) or self.run(frame)
+        except BaseException as error:
+            if frame.owner.must_propagate(error, RUN):
+                raise
+            return frame.fail(frame.entry(step), frame.failure_of(error, step.name))
+
+    def reverse(self, frame: Frame, action: str) -> Answer:
+        """Undo or compensate, unless that succeeded before, or has failed in this round."""
+        step = self.step
+        history = frame.history(step.name)
+        if last := history.last(action):
+            if last.status == COMPLETED:
+                return DONE
+            final = last.status == FAILED and last.wake_at is None
+            if final and last.round == frame.owner.execution.round:
+                return UNCLEAN
+        try:
+            if not step.has_hook(action) and any(action in e.hooks for e in history.of(RUN)):
+                self.lost_hook(action)
+            return self.undo(frame) if action == UNDO else self.compensate(frame)
+        except BaseException as error:
+            if frame.owner.must_propagate(error, action):
+                raise
+            entry = frame.entry(step, action, 1 + len(history.of(action)))
+            return frame.fail(entry, frame.failure_of(error, step.name))
+
+    def lost_hook(self, action: str) -> None:
+        raise CodeMismatch(
+            f"The {self.step.kind} {self.step.name!r} had its {action} when it ran, but this code "
+            "has none. Restore it and call undo() again, or clean up by hand."
+        )
+
+    def _require_kind(self, recorded: str) -> None:
+        if recorded != self.step.kind:
+            raise CodeMismatch(
+                f"{self.step.name!r} began as a {recorded} and is now a {self.step.kind}. "
+                "Restore it until this run has ended, or undo the run."
+            )
+
+
+class ParentNode(Node[S]):
+    """A construct that is rolled back by rolling back its children, finished or not."""
+
+    def roll_back(self, frame: Frame) -> Answer:
+        raise NotImplementedError
+
+    def undo(self, frame: Frame) -> Answer:
+        answer = self.roll_back(frame)
+        if answer is DONE:
+            action = frame.history(self.step.name).owed or UNDO
+            frame.record(frame.entry(self.step, action), COMPLETED)
+        return answer
+
+    compensate = undo
+
+    def lost_hook(self, action: str) -> None:
+        """The children report their own."""

@@ -1,0 +1,9 @@
+"""`Meta.background*`: the point past which only a worker goes."""
+
+from django_reactor.engine.answers import DONE, FOR_A_WORKER, Answer
+from django_reactor.engine.frame import Frame
+
+
+class HandOver:
+    def advance(self, frame: Frame) -> Answer:
+        return FOR_A_WORKER if frame.owner.in_caller else DONE

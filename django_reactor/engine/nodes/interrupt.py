@@ -1,0 +1,96 @@
+"""`interrupt`: pauses until a payload arrives or its time runs out."""
+
+import time
+from functools import partial
+
+from django_reactor.definition.waits import InterruptDefinition
+from django_reactor.engine.answers import DONE, Answer, Wait
+from django_reactor.engine.frame import Frame
+from django_reactor.engine.history import STARTED
+from django_reactor.engine.nodes.base import Node, Stage
+from django_reactor.statuses import Status
+from django_reactor.storage import codec, interrupts, marks
+from django_reactor.storage.entries import Entry
+
+
+class InterruptNode(Node[InterruptDefinition]):
+    def run(self, frame: Frame) -> Answer:
+        journal = frame.journal
+        entry = frame.history(self.step.name).last()
+        if entry is None or entry.status != STARTED:
+            entry = self._begin(frame)
+        overdue = entry.wake_at is not None and time.time() >= entry.wake_at
+        if overdue:
+            # Closing is a no-op if a resume came first, so exactly one of the two wins.
+            journal.transact(partial(interrupts.close, journal.run_id, entry.path))
+        state, payload = (
+            interrupts.at(journal.run_id, entry.path).values_list("state", "payload").get()
+        )
+        if state == interrupts.RESUMED:
+            return frame.complete(self.step, codec.loads(payload), attempt=1)
+        if state == interrupts.CLOSED:
+            raise TimeoutError(f"Nobody resumed {entry.path} before its timeout.")
+        return Wait(f"a resume of {entry.path}", Status.PAUSED, until=entry.wake_at)
+
+    def compensate(self, frame: Frame) -> Answer:
+        path = frame.prefix + self.step.name
+        frame.journal.defer(partial(interrupts.close, frame.journal.run_id, path))
+        return DONE
+
+    def join(self, stages: list[Stage]) -> None:
+        group = stages[-1] if stages else None
+        if not isinstance(group, PendingTogether) or not group.admits(self):
+            stages.append(group := PendingTogether())
+        group.members.append(self)
+
+    def _begin(self, frame: Frame) -> Entry:
+        step, source = self.step, self.step.correlation_id
+        correlation_id = source and source.evaluate(frame.read)
+        if source and correlation_id in (None, ""):
+            raise ValueError(f"correlation_id must not be empty, but is {correlation_id!r}.")
+        entry = frame.entry(step)
+        entry.wake_at = None if step.timeout is None else time.time() + step.timeout
+
+        def begin() -> None:
+            interrupts.begin(
+                frame.journal.run_id,
+                entry.path,
+                str(correlation_id) if source else None,
+                element_id=frame.element_id,
+                reactor=frame.plan.name,
+                inputs=codec.dumps(frame.inputs) if step.api_permissions is not None else "",
+                expires_at=entry.wake_at,
+            )
+            frame.write(entry, STARTED)
+
+        marks.has_side_rows(frame.journal)
+        frame.journal.transact(begin)
+        frame.note(entry)
+        return entry
+
+
+class PendingTogether:
+    """Neighbouring interrupts that do not depend on each other."""
+
+    def __init__(self) -> None:
+        self.members: list[InterruptNode] = []
+
+    def admits(self, node: InterruptNode) -> bool:
+        return not any(member.step.name in node.step.needs for member in self.members)
+
+    def advance(self, frame: Frame) -> Answer:
+        waits = []
+        for member in self.members:
+            answer = member.advance(frame)
+            if isinstance(answer, Wait) and answer.status != Status.BLOCKED:
+                waits.append(answer)
+            elif answer is not DONE:
+                return answer
+        if not waits:
+            return DONE
+        paused = all(wait.status == Status.PAUSED for wait in waits)
+        return Wait(
+            " and ".join(wait.reason for wait in waits),
+            Status.PAUSED if paused else Status.WAITING,
+            until=min((wait.until for wait in waits if wait.until), default=None),
+        )

@@ -1,0 +1,104 @@
+"""`map_each`: fixes the source once, then runs the elements here or has lanes run them."""
+
+from functools import partial
+from typing import TYPE_CHECKING
+
+from django_reactor.definition.children import MapDefinition
+from django_reactor.engine.answers import DONE, FOR_A_WORKER, UNCLEAN, Answer, Failed, Wait
+from django_reactor.engine.elements import Elements
+from django_reactor.engine.fan_out import FanOut
+from django_reactor.engine.frame import Frame
+from django_reactor.engine.history import STARTED
+from django_reactor.engine.nodes.base import ParentNode
+from django_reactor.engine.nodes.compose import given_inputs
+from django_reactor.statuses import ElementStatus
+from django_reactor.storage import codec, maps, tables
+from django_reactor.storage.map_results import MapResults
+
+if TYPE_CHECKING:
+    from django_reactor.models import Map
+
+
+class MapNode(ParentNode[MapDefinition]):
+    def run(self, frame: Frame) -> Answer:
+        step = self.step
+        if frame.history(step.name).opening:
+            map_ = self._stored(frame)
+        elif step.fan_out and frame.owner.in_caller:
+            return FOR_A_WORKER
+        else:
+            map_ = self._fix_source(frame)
+        answer = FanOut(frame, step, map_).run() if map_.fan_out else self._run_here(frame, map_)
+        if isinstance(answer, Failed):
+            return frame.fail(frame.entry(step), answer.failure)
+        if answer is not DONE:
+            return answer
+        # Whoever gets the results reads them from the database.
+        frame.journal.flush()
+        results: MapResults = MapResults(map_.id)
+        return frame.complete(
+            step, codec.encode(step.collect(results) if step.collect else results, "result")
+        )
+
+    def roll_back(self, frame: Frame) -> Answer:
+        frame.journal.flush()
+        map_ = self._stored(frame)
+        if not map_.fan_out:
+            frame.journal.transact(partial(maps.drop_unstarted, map_))
+        elif answer := FanOut(frame, self.step, map_).roll_back():
+            return answer
+        if not map_.fan_out or frame.owner.in_caller:
+            elements = self._elements(frame, map_)
+            for element in maps.owing(map_, frame.owner.execution.round):
+                if isinstance(answer := elements.roll_back(element, elements.frame(element)), Wait):
+                    return answer
+            frame.journal.flush()
+        return UNCLEAN if maps.has_outstanding(map_) else DONE
+
+    def _run_here(self, frame: Frame, map_: "Map") -> Answer:
+        elements, journal = self._elements(frame, map_), frame.journal
+        for element in maps.unfinished(map_):
+            if element.status == ElementStatus.PENDING:
+                journal.change_element(element.id, status=ElementStatus.RUNNING.value)
+            inner = elements.frame(element)
+            answer = elements.run(element, inner)
+            # With fail_fast the failed element is the newest, so the map's rollback begins with it.
+            if isinstance(answer, Failed) and not self.step.fail_fast:
+                answer = elements.roll_back(element, inner)
+            if isinstance(answer, Wait):
+                journal.defer(partial(maps.move_cursor, map_, element.index))
+            if answer is not DONE and answer is not UNCLEAN:
+                return answer
+        return DONE
+
+    def _fix_source(self, frame: Frame) -> "Map":
+        step, run_id = self.step, frame.journal.run_id
+        # Reading a source can be slow, and must not keep the last step's outcome uncommitted.
+        frame.owner.checkpoint()
+        shared = given_inputs(frame, step.child)
+        entry = frame.entry(step)
+        entry.arguments = codec.dumps(shared)
+        with maps.spool() as spooled:
+            map_ = tables.Map(
+                id=maps.map_id(run_id, entry.path),
+                execution_id=run_id,
+                parent_element_id=frame.element_id,
+                path=entry.path,
+                size=maps.drain_source(step.over.evaluate(frame.read), step.name, spooled),
+                fan_out=step.fan_out,
+            )
+
+            def create() -> None:
+                maps.create(map_, spooled)
+                frame.write(entry, STARTED)
+
+            frame.journal.transact(create)
+        frame.note(entry).arguments = shared
+        return map_
+
+    def _stored(self, frame: Frame) -> "Map":
+        return maps.get(frame.journal.run_id, frame.prefix + self.step.name)
+
+    def _elements(self, frame: Frame, map_: "Map") -> Elements:
+        shared = frame.history(self.step.name).arguments
+        return Elements(frame.owner, self.step, map_.path, shared, frame.held, frame.past_pivot)

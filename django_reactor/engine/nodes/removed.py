@@ -1,0 +1,17 @@
+"""Stands in, during a rollback, for a step that ran under code which has since been replaced."""
+
+from typing import Self
+
+from django_reactor.definition.construct import Construct
+from django_reactor.engine.nodes.base import Node
+from django_reactor.storage.entries import Entry
+
+
+class RemovedNode(Node[Construct]):
+    """It has no hooks, so any that its records mention become rollback failures."""
+
+    @classmethod
+    def of(cls, name: str, recorded: Entry) -> Self:
+        step = Construct({})
+        step.__dict__.update(name=name, kind=recorded.kind)
+        return cls(step)

@@ -1,0 +1,33 @@
+"""`sleep`: a timer in the database."""
+
+import time
+from datetime import datetime
+
+from django.utils import timezone
+
+from django_reactor.definition.durations import seconds
+from django_reactor.definition.waits import SleepDefinition
+from django_reactor.engine.answers import FOR_A_WORKER, Answer, Wait
+from django_reactor.engine.frame import Frame
+from django_reactor.engine.history import STARTED
+from django_reactor.engine.nodes.base import Node
+
+
+class SleepNode(Node[SleepDefinition]):
+    def run(self, frame: Frame) -> Answer:
+        if (entry := frame.history(self.step.name).opening) is None:
+            entry = frame.entry(self.step)
+            entry.wake_at = epoch_of(self.step.duration.evaluate(frame.read), "A sleep")
+            frame.record(entry, STARTED)
+        if entry.wake_at and time.time() < entry.wake_at:
+            return Wait(f"the sleep {entry.path} to end", until=entry.wake_at)
+        return FOR_A_WORKER if frame.owner.in_caller else frame.complete(self.step, None, attempt=1)
+
+
+def epoch_of(when: object, name: str) -> float:
+    """A moment, or a duration from now, in seconds since the epoch."""
+    if not isinstance(when, datetime):
+        return time.time() + seconds(when, name)
+    return (
+        when if when.tzinfo else when.replace(tzinfo=timezone.get_default_timezone())
+    ).timestamp()

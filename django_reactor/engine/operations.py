@@ -1,0 +1,143 @@
+"""`undo`, `halt` and `recover`: each locks the run, asks, and then carries it here or leaves it."""
+
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any
+from uuid import UUID
+
+from django_reactor.definition.outcomes import Failure
+from django_reactor.engine import deploys, driver, starting
+from django_reactor.errors import CodeMismatch, InvalidState, RunNotFound
+from django_reactor.statuses import FINISHED, Kind, Request, Status
+from django_reactor.storage import database, lanes, requests, schedule, tables, takeover
+from django_reactor.storage.failures import readable
+
+if TYPE_CHECKING:
+    from django_reactor.models import Execution
+
+_WAY_OUT = "Pass background=True, which joins the transaction."
+
+
+def get(run_id: object) -> "Execution":
+    with suppress(ValueError, tables.Execution.DoesNotExist):
+        run = tables.Execution.objects.get(id=UUID(str(run_id)))
+        if run.kind != Kind.LANE:
+            return run
+    raise RunNotFound(f"No run has the id {readable(run_id)[:80]!r}.")
+
+
+def undo(run_id: UUID, *, background: bool) -> Failure | None:
+    def ask(run: "Execution") -> bool:
+        if run.status in (Status.FAILED, Status.UNDONE) and not run.rollback_failed:
+            return False
+        columns: dict[str, Any] = {}
+        try:
+            columns["outline"] = deploys.outline_for_undo(run, starting.plan_of(run))
+        except CodeMismatch:
+            if not background:
+                raise
+        if not run.token:
+            columns |= {
+                "status": Status.ROLLING_BACK.value,
+                "finished_at": None,
+                "stranded_at": None,
+            }
+            columns |= {"waiting_for": "", "reason": ""}
+            # The failure that blocked it is not why it is rolled back.
+            columns |= {} if run.ending else {"failure": ""}
+        requests.change(
+            run, requests=run.requests & ~int(Request.ABORT) | int(Request.UNDO), **columns
+        )
+        return True
+
+    return operate("undo()", run_id, ask, background=background)
+
+
+def recover(run_id: UUID, *, background: bool) -> Failure | None:
+    def ask(run: "Execution") -> bool:
+        if run.status not in (Status.ABORTED, Status.BLOCKED) or run.token:
+            raise InvalidState(
+                f"Run {run.id} is {run.status}. Only an aborted or blocked run is recovered."
+            )
+        plan = starting.plan_of(run)
+        accept = deploys.outline_for_undo if run.ending else deploys.outline_accepting_losses
+        try:
+            outline = accept(run, plan)
+        except CodeMismatch as error:
+            raise InvalidState(str(error)) from None
+        lanes.unblock(run.id)
+        requests.change(
+            run,
+            status=(Status.ROLLING_BACK if run.ending else Status.QUEUED).value,
+            failure=run.failure if run.ending else "",
+            requests=run.requests & int(Request.HALT | Request.UNDO),
+            outline=outline,
+            reason="",
+            waiting_for="",
+            crashes=0,
+            stranded_at=None,
+        )
+        return True
+
+    return operate("recover()", run_id, ask, background=background)
+
+
+def halt(run_id: UUID, reason: str) -> None:
+    def ask() -> None:
+        run = locked(run_id)
+        if run.status in FINISHED:
+            raise InvalidState(f"Run {run.id} is {run.status} already, so it cannot be halted.")
+        refuse_rollback(run, "halted")
+        requests.change(run, requests=run.requests | int(Request.HALT), reason=readable(reason))
+        if run.token:
+            requests.ask(run, Request.HALT)
+        else:
+            # A halt calls none of the user's code, so it can be finished in this very transaction.
+            driver.carry_in_caller(_leased(run))
+
+    database.transact(ask)
+
+
+def operate(
+    call: str, run_id: UUID, ask: Callable[["Execution"], bool], *, background: bool
+) -> Failure | None:
+    """Let `ask` change the locked run. If it says that there is work, find the run an owner."""
+    if not background:
+        database.refuse_transaction(call, _WAY_OUT)
+
+    def ask_and_assign() -> "Execution | None":
+        run = locked(run_id)
+        if not ask(run):
+            return None
+        if background or run.token:
+            requests.ask(run, Request.WAKE)
+            return None
+        return _leased(run)
+
+    if on_commit := database.foreign_transaction():
+        on_commit(lambda: database.transact(ask_and_assign))
+        return None
+    reap_if_lapsed(tables.Execution.objects.filter(id=run_id).only("lease_until").first())
+    run = database.transact(ask_and_assign)
+    return driver.carry_in_caller(run) if run else None
+
+
+def reap_if_lapsed(run: "Execution | None") -> None:
+    """A project may have no worker to notice that a caller was killed."""
+    if run and run.lease_until and run.lease_until < time.time():
+        takeover.reap(run.id)
+
+
+def locked(run_id: UUID) -> "Execution":
+    return requests.lock(run_id, whole=True) or get(run_id)
+
+
+def refuse_rollback(run: "Execution", done: str) -> None:
+    if run.ending or run.requests & (Request.UNDO | Request.ABANDON):
+        raise InvalidState(f"The rollback of run {run.id} has begun, so it cannot be {done}.")
+
+
+def _leased(run: "Execution") -> "Execution":
+    requests.change(run, **schedule.lease_columns(in_caller=True))
+    return run

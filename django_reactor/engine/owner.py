@@ -1,0 +1,105 @@
+"""The process that holds an execution's lease: when it may start a body, and how it waits."""
+
+import threading
+import time
+from typing import TYPE_CHECKING
+
+from django_reactor.definition.termination import ends_process
+from django_reactor.dispatch.wakeups import Listener
+from django_reactor.engine.answers import Wait
+from django_reactor.engine.history import RUN
+from django_reactor.errors import CodeMismatch
+from django_reactor.statuses import Request
+from django_reactor.storage import database
+from django_reactor.storage.entries import Entry
+from django_reactor.storage.journal import Journal, Unwind
+
+if TYPE_CHECKING:
+    from django_reactor.models import Execution
+
+#: The requests that stop a hook from starting. A halt lets an element finish rolling back.
+_STOP_HOOKS = int(Request.UNDO | Request.ABORT | Request.BLOCK | Request.ABANDON)
+_STOP_BODIES = _STOP_HOOKS | int(Request.HALT)
+_DRAIN = int(Request.DRAIN)
+#: A database error with the connection intact may be a user's bad query, so it is not retried for ever.
+_MAX_HICCUPS = 3
+_LOOK_EVERY = 0.25
+
+
+class Asked(Unwind):
+    """A request has come, or this process is stopping. The driver deals with it."""
+
+
+class Owner:
+    def __init__(self, execution: "Execution", stopping: threading.Event | None) -> None:
+        self.execution = execution
+        self.journal = Journal(execution)
+        self.in_caller = execution.in_caller
+        self._stopping = stopping
+        #: True until a lane's element has started a body: draining stops only such elements.
+        self.between_elements = False
+        self._hiccups = 0
+        self._listener: Listener | None = None
+
+    @property
+    def stopping(self) -> bool:
+        return self._stopping is not None and self._stopping.is_set()
+
+    def begin(self, entry: Entry) -> None:
+        """Commit the outcomes so far, naming `entry` as what starts next, unless asked to stop."""
+        journal = self.journal
+        self._heed(entry.action)
+        journal.flight = entry
+        journal.commit()
+        try:
+            self._heed(entry.action)
+        except Asked:
+            journal.flight = None
+            raise
+        self.between_elements = False
+        self._hiccups = 0
+
+    def checkpoint(self) -> None:
+        """A step boundary before something that is not a body."""
+        self.journal.commit()
+        self._heed(RUN)
+
+    def wait(self, wait: Wait, action: str = RUN, *, for_timer: bool = False) -> Wait | None:
+        """A worker parks, so it gets `wait` to answer with. A caller blocks, then looks again."""
+        if not self.in_caller:
+            return wait
+        if self.execution.waiting_for != wait.reason:
+            self.journal.set(waiting_for=wait.reason)
+        self.journal.flush()
+        self._heed(action)
+        seconds = max(0, min(_LOOK_EVERY, (wait.until or database.NEVER) - time.time()))
+        if for_timer:
+            time.sleep(seconds)
+        else:
+            self._listener = self._listener or Listener(self.execution.queue, self.execution.id)
+            self._listener.wait(seconds)
+        self.journal.poll()
+        self._heed(action)
+        return None
+
+    def done_waiting(self) -> None:
+        if self.execution.waiting_for:
+            self.journal.set(waiting_for="")
+
+    def must_propagate(self, error: BaseException, action: str) -> bool:
+        """Whether an error from outside a body is something other than the step's failure."""
+        if isinstance(error, database.TRANSIENT) and not self.journal.connection.in_atomic_block:
+            self._hiccups += 1
+            return self._hiccups <= _MAX_HICCUPS or database.is_broken(self.journal.connection)
+        return passes_through(error, action)
+
+    def _heed(self, action: str) -> None:
+        stops = _STOP_BODIES | _DRAIN * self.between_elements if action == RUN else _STOP_HOOKS
+        if self.execution.requests & stops or self.stopping:
+            raise Asked
+
+
+def passes_through(error: BaseException, action: str) -> bool:
+    # Code that is missing must not roll a run back, since another deploy may have it.
+    is_missing_code = isinstance(error, CodeMismatch) and action == RUN
+    return is_missing_code or isinstance(error, Unwind) or ends_process(error)

@@ -1,0 +1,97 @@
+"""`Meta.limits`, held from before a reactor's first step until after its last undo."""
+
+from collections.abc import Callable
+from functools import partial
+
+from django_reactor.engine.answers import DONE, REPEAT, UNCLEAN, Answer, Failed, Wait
+from django_reactor.engine.frame import Frame
+from django_reactor.engine.guard import KEYS, Guard
+from django_reactor.engine.history import COMPLETED, FAILED, RUN, STARTED, UNDO, WHOLE
+from django_reactor.errors import LimitTimeout
+from django_reactor.statuses import Status
+from django_reactor.storage import codec, holds
+
+Walk = Callable[[Frame], Answer]
+
+
+def around_run(frame: Frame, run_steps: Walk) -> Answer:
+    if not frame.plan.meta.limits:
+        return run_steps(frame)
+    guard = Guard(frame, None)
+    answer = _enter(frame, guard) or run_steps(frame)
+    if answer is DONE:
+        guard.release(periods="spend")
+    elif answer is REPEAT:
+        guard.release(periods="free")
+    elif isinstance(answer, Wait) and answer.status in (Status.PAUSED, Status.BLOCKED):
+        frame.journal.defer(
+            partial(holds.release, guard.holder.holds().filter(kind__in=holds.MUTEXES))
+        )
+    return answer
+
+
+def around_rollback(frame: Frame, roll_back_steps: Walk) -> Answer:
+    _leave_steps_lines(frame)
+    if not frame.plan.meta.limits:
+        return roll_back_steps(frame)
+    guard = Guard(frame, None, UNDO)
+    answer = (_owes_a_hook(frame) and _enter_again(frame, guard)) or roll_back_steps(frame)
+    if not isinstance(answer, Wait):
+        guard.release(failed=True)
+    return answer
+
+
+def _enter(frame: Frame, guard: Guard) -> Answer | None:
+    has_begun = any(KEYS in entry.arguments for entry in guard.history.entries)
+    try:
+        if answer := guard.hold(for_ever=has_begun) or (None if has_begun else guard.pace()):
+            return answer
+    except BaseException as error:
+        if frame.owner.must_propagate(error, RUN):
+            raise
+        if has_begun and isinstance(error, LimitTimeout):
+            # A run that is half done must not fail for want of its lock: workers will wait for it.
+            return Wait("a lock that it gave up while it rested")
+        guard.release(failed=True, periods="free")
+        return Failed(frame.failure_of(error))
+    if not has_begun:
+        entry = frame.entry(None)
+        entry.arguments = codec.dumps({KEYS: guard.history.arguments[KEYS]})
+        frame.record(entry, STARTED)
+    _let_children_in(frame, guard)
+    return None
+
+
+def _enter_again(frame: Frame, guard: Guard) -> Answer | None:
+    last = guard.history.last(UNDO)
+    if last and last.status == FAILED and last.round == frame.owner.execution.round:
+        return UNCLEAN
+    try:
+        if answer := guard.hold():
+            return answer
+    except BaseException as error:
+        if frame.owner.must_propagate(error, UNDO):
+            raise
+        return frame.fail(frame.entry(None, UNDO), frame.failure_of(error))
+    _let_children_in(frame, guard)
+    return None
+
+
+def _let_children_in(frame: Frame, guard: Guard) -> None:
+    frame.held = {**frame.held, **{claim.digest: None for _, claim in guard.claims()}}
+
+
+def _owes_a_hook(frame: Frame) -> bool:
+    for name, history in frame.histories.items():
+        if name != WHOLE and (action := history.owed):
+            step, last = frame.plan.steps.get(name), history.last(action)
+            if step and step.has_hook(action) and not (last and last.status == COMPLETED):
+                return True
+    return False
+
+
+def _leave_steps_lines(frame: Frame) -> None:
+    """A step that was waiting or retrying would otherwise keep a lock that an undo needs."""
+    for name, step in frame.plan.steps.items():
+        if step.limits and name not in frame.results:
+            Guard(frame, step).release(failed=True)

@@ -1,0 +1,93 @@
+"""`resume` and `deliver`: hand a payload to a pending interrupt."""
+
+import time
+from asyncio import CancelledError
+from typing import TYPE_CHECKING
+from uuid import UUID
+
+from django_reactor.definition.outcomes import Failure
+from django_reactor.definition.plan import Plan
+from django_reactor.definition.waits import InterruptDefinition
+from django_reactor.engine import calling, operations, starting
+from django_reactor.errors import (
+    AlreadyResumed,
+    InputError,
+    InvalidState,
+    RunNotFound,
+    UnstorableValue,
+    suggest,
+)
+from django_reactor.statuses import Request, Status
+from django_reactor.storage import codec, database, interrupts, requests
+from django_reactor.storage.failures import readable
+
+if TYPE_CHECKING:
+    from django_reactor.models import Execution, Interrupt
+
+
+def resume(run_id: UUID, path: str, payload: object, *, background: bool) -> Failure | None:
+    run = operations.get(run_id)
+    background = background or starting.plan_of(run).meta.background
+    if not background:
+        database.refuse_transaction(
+            "resume()", "Pass background=True, which joins the transaction."
+        )
+    _, step = definition_of(run, pending(run, path))
+    try:
+        stored = codec.dumps(codec.encode(step.payload.validate(payload), "payload"))
+    except UnstorableValue as error:
+        raise InputError({"payload": [str(error)]}, "payload") from None
+
+    def ask(run: "Execution") -> bool:
+        interrupt = pending(run, path)
+        if any(map_.stopped for map_ in requests.wake_elements(interrupt.element_id)):
+            raise InvalidState(f"The map around {path} has stopped, so it cannot be resumed.")
+        interrupts.fill(interrupt, stored)
+        if run.status == Status.PAUSED and not run.token:
+            requests.change(run, status=Status.QUEUED.value, waiting_for="")
+            return True
+        # An aborted or blocked run keeps the payload until it is recovered.
+        requests.wake(run.id, None)
+        return False
+
+    return operations.operate("resume()", run_id, ask, background=background)
+
+
+def find(correlation_id: object, wait: float) -> "Interrupt":
+    """The interrupt that a delivery is for, which may not be pending yet."""
+    deadline, pause = time.monotonic() + wait, 0.01
+    while True:
+        interrupt = interrupts.correlated(correlation_id)
+        remaining = deadline - time.monotonic()
+        if interrupt and (interrupt.state == interrupts.PENDING or remaining <= 0):
+            return interrupt
+        if remaining <= 0:
+            raise RunNotFound(
+                f"No run waits for the correlation id {readable(correlation_id)[:200]!r}."
+            )
+        if (cancelled := calling.cancellation.get()) and cancelled.is_set():
+            raise CancelledError
+        time.sleep(min(pause, remaining))
+        pause = min(pause * 2, 0.2)
+
+
+def pending(run: "Execution", path: str) -> "Interrupt":
+    """The interrupt at `path`, if it can be resumed now."""
+    interrupt = interrupts.at(run.id, path).first()
+    if interrupt and interrupt.state == interrupts.RESUMED:
+        raise AlreadyResumed(f"{path} of run {run.id} has been resumed already.")
+    operations.refuse_rollback(run, "resumed")
+    if interrupt is None:
+        hint = suggest(str(path), interrupts.pending(run.id).values_list("path", flat=True)[:1000])
+        raise InvalidState(
+            f"Run {run.id} is {run.status}, and not paused at {readable(path)[:200]!r}.{hint}"
+        )
+    if interrupt.expires_at is not None and interrupt.expires_at <= time.time():
+        raise InvalidState(f"{path} of run {run.id} has timed out.")
+    if interrupt.state != interrupts.PENDING or run.requests & Request.HALT:
+        raise InvalidState(f"{path} of run {run.id} is no longer pending.")
+    return interrupt
+
+
+def definition_of(run: "Execution", interrupt: "Interrupt") -> tuple[Plan, InterruptDefinition]:
+    return starting.plan_of(run).locate(interrupt.path, InterruptDefinition, interrupt.reactor)

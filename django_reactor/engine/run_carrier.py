@@ -1,0 +1,181 @@
+"""Carries a run or an async unit: answers requests, walks its reactor, and parks or ends it."""
+
+from functools import partial
+from typing import Any
+
+from django.utils import timezone
+
+from django_reactor.definition.outcomes import Failure
+from django_reactor.definition.plan import Plan
+from django_reactor.engine import coordinator, deploys, history, starting
+from django_reactor.engine.answers import DONE, REPEAT, Answer, Failed, Halted, Wait
+from django_reactor.engine.carrier import Carrier
+from django_reactor.engine.frame import Frame
+from django_reactor.engine.owner import Owner
+from django_reactor.statuses import AT_REST, Request, Status
+from django_reactor.storage import (
+    announcements,
+    codec,
+    entries,
+    failures,
+    holds,
+    interrupts,
+    lanes,
+    requests,
+)
+
+_STOPS = int(Request.HALT | Request.UNDO | Request.ABANDON | Request.ABORT | Request.BLOCK)
+_WAKE = int(Request.WAKE)
+_LANES_STOPPING = Wait("its fan-out to stop")
+
+
+class RunCarrier(Carrier):
+    def __init__(self, owner: Owner, plan: Plan | None = None) -> None:
+        super().__init__(owner)
+        self.plan = plan
+        #: The failure with its exception, which only this process has.
+        self.failure: Failure | None = None
+        self._value: codec.Tree = None
+        #: Requests that this walk acts on, so they do not keep it from settling.
+        self._acting_on = 0
+
+    def walk(self) -> Answer:
+        execution, journal = self.execution, self.journal
+        if execution.requests and (answer := self._answer_requests()):
+            return answer
+        status = Status.ROLLING_BACK if execution.ending else Status.RUNNING
+        if execution.status != status or execution.waiting_for:
+            journal.set(status=status.value, waiting_for="")
+        frame = self._load()
+        if execution.requests & Request.ABANDON and (answer := self._abandon(frame)):
+            return answer
+        if not execution.ending:
+            answer = coordinator.run(frame)
+            if not isinstance(answer, Failed):
+                self._value = frame.value
+                return Halted("A limit took it for a repeat.") if answer is REPEAT else answer
+            self.failure = answer.failure
+            self._turn_back(Status.FAILED, failure=failures.dumps(answer.failure))
+        return coordinator.roll_back(frame)
+
+    def settle(self, answer: Answer) -> bool:
+        execution = self.execution
+        at_rest = not isinstance(answer, Wait) or answer.status in AT_REST
+        if at_rest and self._lanes_are_stopping():
+            answer, at_rest = _LANES_STOPPING, False
+        if isinstance(answer, Wait):
+            columns, tidy = self._park(answer)
+        else:
+            columns, tidy = self._finish(answer)
+        acting_on, self._acting_on = self._acting_on, 0
+        # What a run that has ended was waiting for no longer matters.
+        ignored = acting_on | (0 if isinstance(answer, Wait) else _WAKE)
+        released = self.journal.release(
+            columns,
+            answered=ignored if at_rest else 0,
+            unless_asked=(_STOPS | _WAKE) & ~ignored,
+            work=tidy,
+        )
+        if released and execution.due_at == 0 and self.owner.in_caller:
+            announcements.now_due(execution)
+        if released and at_rest and not self.owner.in_caller:
+            announcements.nudge(execution)
+        return released
+
+    def _answer_requests(self) -> Answer | None:
+        execution, journal = self.execution, self.journal
+        if execution.requests & _WAKE:
+            # Cleared before looking, so that news which comes later stops it from parking.
+            journal.answer(_WAKE)
+            journal.commit()
+        if execution.ending:
+            journal.answer(execution.requests & (Request.HALT | Request.ABANDON))
+        asked = self._acting_on = execution.requests & _STOPS
+        if asked & Request.ABORT:
+            reason = "It killed its worker five times without progress. Undo or recover it."
+            return Wait(reason, Status.ABORTED)
+        if asked & Request.UNDO:
+            return self._begin_undo()
+        if asked & (Request.HALT | Request.BLOCK):
+            reason = requests.reason(execution.id)
+            return Halted(reason) if asked & Request.HALT else Wait(reason, Status.BLOCKED)
+        return None
+
+    def _begin_undo(self) -> Answer | None:
+        execution = self.execution
+        if self._lanes_are_stopping():
+            return _LANES_STOPPING
+        self.journal.answer(_STOPS)
+        self._acting_on = 0
+        ending = Status(execution.ending or Status.UNDONE)
+        self._turn_back(ending, round=execution.round + 1, rollback_failed=False, crashes=0)
+        return None
+
+    def _abandon(self, frame: Frame) -> Answer | None:
+        if not frame.past_pivot:
+            return self._begin_undo()
+        reason = "Its caller ended past a pivot, so nothing was rolled back. Recover or undo it."
+        return Wait(reason, Status.BLOCKED)
+
+    def _turn_back(self, ending: Status, **columns: Any) -> None:
+        self.journal.set(ending=ending.value, status=Status.ROLLING_BACK.value, **columns)
+
+    def _lanes_are_stopping(self) -> bool:
+        if not self.execution.has_side_rows or not lanes.live(self.execution.id):
+            return False
+
+        def stop() -> bool:
+            requests.lock(self.execution.id)
+            return lanes.stop(self.execution.id, Request.HALT)
+
+        return self.journal.transact(stop)
+
+    def _load(self) -> Frame:
+        execution, journal = self.execution, self.journal
+        plan = self.plan = self.plan or starting.plan_of(execution)
+        if execution.outline != plan.outline:
+            journal.set(outline=deploys.outline_to_go_on(execution.outline, plan))
+        if execution.version or journal.backlog:
+            journal.flush()
+        ledger = history.fold(entries.of_run(execution.id) if execution.version else ())
+        frame = Frame(self.owner, plan, codec.loads(execution.inputs), ledger)
+        if execution.setup:
+            setup = codec.loads(execution.setup)
+            frame.results = setup["results"] | frame.results
+            frame.history(setup["step"]).arguments |= setup["arguments"]
+        return frame
+
+    def _park(self, wait: Wait) -> tuple[dict[str, Any], Any]:
+        execution = self.execution
+        turning_back = execution.ending or self._acting_on & Request.UNDO
+        status = Status.ROLLING_BACK if turning_back and wait.status not in AT_REST else wait.status
+        columns = {**self.parked(wait), "status": status.value}
+        if status == Status.BLOCKED:
+            columns["reason"] = wait.reason
+        if wait.failure:
+            self.failure, columns["failure"] = wait.failure, failures.dumps(wait.failure)
+        if status not in AT_REST or not execution.has_side_rows:
+            return columns, None
+        return columns, partial(
+            holds.release, holds.of_run(execution.id).filter(kind__in=holds.MUTEXES)
+        )
+
+    def _finish(self, answer: Answer) -> tuple[dict[str, Any], Any]:
+        execution = self.execution
+        columns: dict[str, Any] = {"finished_at": timezone.now()}
+        if isinstance(answer, Halted):
+            columns |= {"status": Status.HALTED.value, "reason": answer.reason, "waiting_for": ""}
+        elif execution.ending:
+            columns |= {"status": execution.ending}
+        else:
+            columns |= {"status": Status.COMPLETED.value, "value": codec.dumps(self._value)}
+
+        def tidy() -> None:
+            if execution.has_side_rows:
+                freed = execution.ending and answer is DONE
+                holds.release(holds.of_run(execution.id), periods="free" if freed else "spend")
+                interrupts.close(execution.id)
+            if execution.parent_id:
+                requests.wake(execution.parent_id, execution.parent_element_id)
+
+        return columns, tidy if execution.has_side_rows or execution.parent_id else None

@@ -1,0 +1,65 @@
+"""Makes the row of a new run or async unit."""
+
+import json
+from typing import TYPE_CHECKING, Any
+
+from django_reactor.conf import config
+from django_reactor.definition import registry
+from django_reactor.definition.limits import Limit, OrderedLock
+from django_reactor.definition.plan import Plan
+from django_reactor.definition.termination import ends_process
+from django_reactor.engine import values
+from django_reactor.engine.guard import claim_of, key_of
+from django_reactor.engine.values import Trees
+from django_reactor.statuses import Status
+from django_reactor.storage import codec, tables
+from django_reactor.storage.holds import Claim
+
+if TYPE_CHECKING:
+    from django_reactor.models import Execution
+
+
+def new_run(plan: Plan, inputs: Trees, **columns: Any) -> "Execution":
+    """Unsaved, and due for a worker now unless `columns` say otherwise."""
+    defaults = {
+        "reactor": plan.name,
+        "status": Status.QUEUED.value,
+        "inputs": codec.dumps(inputs),
+        "outline": plan.outline,
+        "queue": plan.meta.queue or config().queue,
+        "on_abort": plan.meta.on_abort,
+        "due_at": 0,
+    }
+    return tables.Execution(**defaults | columns)
+
+
+def plan_of(execution: "Execution") -> Plan:
+    """The plan of a run or unit, as this process's code has it."""
+    plan = registry.get_plan(execution.reactor)
+    return plan.only(json.loads(execution.setup)["step"]) if execution.setup else plan
+
+
+def tickets(plan: Plan, run: "Execution") -> list[Claim]:
+    """A run's places in ordered lines are drawn as it is started, not when a worker gets to it."""
+    return _claims([x for x in plan.meta.limits if isinstance(x, OrderedLock)], run)
+
+
+def first_claims(unit: "Execution") -> list[Claim]:
+    """What a unit that has not begun will ask for, as far as its inputs tell."""
+    plan = plan_of(unit)
+    return _claims([*plan.meta.limits, *(x for s in plan.steps.values() for x in s.limits)], unit)
+
+
+def _claims(limits: list[Limit], run: "Execution") -> list[Claim]:
+    def read(name: str, optional: bool = False) -> Any:
+        return values.decode(codec.loads(run.inputs)[name], optional)
+
+    claims = []
+    for limit in limits:
+        try:
+            claims.append(claim_of(limit, *key_of(limit, read, run.created_at)))
+        except Exception as error:
+            # The run evaluates its keys again, and fails with this error where it can be recorded.
+            if ends_process(error):
+                raise
+    return claims

@@ -1,0 +1,54 @@
+"""Hands stored values to users' code, a fresh copy each time."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from pydantic import BaseModel
+
+from django_reactor.definition.plan import Plan
+from django_reactor.errors import MissingRow
+from django_reactor.storage import codec
+
+Trees = dict[str, codec.Tree]
+
+
+def decode(tree: codec.Tree, optional: bool = False) -> Any:
+    try:
+        return codec.decode(tree)
+    except MissingRow:
+        if optional and codec.is_row(tree):
+            return None
+        raise
+
+
+def encode_fields(validated: BaseModel) -> Trees:
+    return {name: codec.encode(value, name) for name, value in validated.__dict__.items()}
+
+
+def validate_inputs(plan: Plan, given: Trees) -> BaseModel:
+    """A child's inputs. A model instance among them is fetched only if a validator reads it."""
+    return plan.inputs.validate({n: codec.decode_unfetched(tree) for n, tree in given.items()})
+
+
+class LazyValues(Mapping[str, Any]):
+    """`context.inputs` and `context.results`."""
+
+    __slots__ = ("_trees",)
+
+    def __init__(self, trees: Trees) -> None:
+        self._trees = trees
+
+    def __getitem__(self, name: str) -> Any:
+        return codec.decode(self._trees[name])
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._trees
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._trees)
+
+    def __len__(self) -> int:
+        return len(self._trees)
+
+    def __repr__(self) -> str:
+        return f"<values of {', '.join(self._trees)}>"

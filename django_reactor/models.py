@@ -1,0 +1,314 @@
+"""The tables. The engine writes them; read them freely, and change a run only through `Run`.
+
+Columns that hold values are text in the format of `storage.codec`. Times that are scheduled are
+seconds since the epoch, which no time zone or daylight-saving change can shift. Foreign keys have
+no constraint, since checking one would lock the run's row for every lane of a fan-out.
+"""
+
+import os
+import time
+from typing import Any, ClassVar, TypeVar
+from uuid import UUID
+
+from django.db import models
+from django.db.models import CASCADE, DO_NOTHING, SET_NULL
+from django.utils import timezone
+from django.utils.translation import gettext_lazy as _
+
+from django_reactor.conf import config
+from django_reactor.statuses import ElementStatus, Kind, Status, StepStatus
+
+M = TypeVar("M", bound=models.Model)
+
+
+def new_id() -> UUID:
+    """A version 7 UUID. Ids sort by time, so new rows stay together however large the table."""
+    milliseconds, nanoseconds = divmod(time.time_ns(), 1_000_000)
+    moment = milliseconds << 16 | 7 << 12 | nanoseconds * 4096 // 1_000_000
+    return UUID(int=moment << 64 | 2 << 62 | int.from_bytes(os.urandom(8)) >> 2)
+
+
+class JournalManager(models.Manager[M]):
+    """Reads from the `DATABASE` setting's alias, whatever the project's routers prefer."""
+
+    def get_queryset(self) -> models.QuerySet[M]:
+        return super().get_queryset().using(config().database)
+
+
+_LINK: dict[str, Any] = {"db_constraint": False, "db_index": False}
+_UNNAMED_LINK: dict[str, Any] = {**_LINK, "related_name": "+"}
+_INDEXED_LINK: dict[str, Any] = {"db_constraint": False}
+
+
+class Execution(models.Model):
+    """The only thing that is leased or scheduled: a run, an async unit or a fan-out lane."""
+
+    id = models.UUIDField(primary_key=True, default=new_id, editable=False)
+    kind = models.CharField(max_length=8, choices=Kind, default=Kind.RUN.value)
+    reactor = models.CharField(_("reactor"), max_length=200)
+    status = models.CharField(_("status"), max_length=16, choices=Status)
+    created_at = models.DateTimeField(_("created"), default=timezone.now)
+    finished_at = models.DateTimeField(_("finished"), null=True, blank=True)
+
+    key = models.TextField(blank=True, default="")
+    key_digest = models.UUIDField(null=True, blank=True, unique=True)
+    #: The primary key of the user who started it over HTTP.
+    started_by = models.CharField(max_length=191, null=True, blank=True)
+    trace_context = models.TextField(blank=True, default="")
+
+    parent = models.ForeignKey("self", SET_NULL, related_name="children", null=True, **_LINK)
+    parent_element = models.ForeignKey("ElementOutcome", DO_NOTHING, null=True, **_UNNAMED_LINK)
+    parent_path = models.TextField(blank=True, default="")
+    #: What an async step or a lane needs to know of the step that made it.
+    setup = models.TextField(blank=True, default="")
+    #: The paths of the steps that the code which carries it must have.
+    outline = models.TextField(blank=True, default="")
+
+    inputs = models.TextField(blank=True, default="")
+    value = models.TextField(blank=True, default="")
+    failure = models.TextField(blank=True, default="")
+    #: What last ended its process: the exception, or where it was last heard of.
+    termination = models.TextField(blank=True, default="")
+    #: Why it was halted or is blocked.
+    reason = models.TextField(blank=True, default="")
+    waiting_for = models.TextField(blank=True, default="")
+    #: The attempt or hook in flight, named by the commit before it started.
+    current = models.TextField(blank=True, default="")
+    #: Once a rollback has begun, the status that it leads to.
+    ending = models.CharField(max_length=16, blank=True, default="")
+    #: Each `undo()` begins a round, which tries again the hooks that failed in earlier ones.
+    round = models.IntegerField(default=0)
+    rollback_failed = models.BooleanField(_("rollback failed"), default=False)
+    #: Whether it ever had holds, interrupts or lanes, which its end must then clear.
+    has_side_rows = models.BooleanField(default=False)
+
+    queue = models.CharField(max_length=200)
+    #: When a worker should take it. Null while it has an owner or nothing to do.
+    due_at = models.FloatField(null=True, blank=True)
+    token = models.UUIDField(null=True, blank=True)
+    lease_until = models.FloatField(null=True, blank=True)
+    owner = models.TextField(blank=True, default="")
+    in_caller = models.BooleanField(default=False)
+    on_abort = models.CharField(max_length=8, default="manual")
+    requests = models.IntegerField(default=0)
+    #: Counts commits, so that an owner can tell whether an unacknowledged one arrived.
+    version = models.BigIntegerField(default=0)
+    #: Workers that died under it since it last made progress.
+    crashes = models.IntegerField(default=0)
+    #: Since when workers have left it to others, for lack of its code.
+    stranded_at = models.FloatField(null=True, blank=True)
+
+    objects: ClassVar[JournalManager["Execution"]] = JournalManager()
+
+    class Meta:
+        verbose_name = _("run")
+        verbose_name_plural = _("runs")
+        indexes = (
+            models.Index(fields=("queue", "due_at"), name="reactor_execution_due"),
+            models.Index(fields=("lease_until",), name="reactor_execution_lease"),
+            models.Index(
+                fields=("status", "rollback_failed", "id"), name="reactor_execution_status"
+            ),
+            models.Index(fields=("reactor", "id"), name="reactor_execution_reactor"),
+            models.Index(fields=("parent", "kind"), name="reactor_execution_parent"),
+            models.Index(fields=("started_by", "id"), name="reactor_execution_starter"),
+        )
+        permissions = (
+            ("undo_execution", "Can undo run"),
+            ("halt_execution", "Can halt run"),
+            ("resume_execution", "Can resume run"),
+            ("recover_execution", "Can recover run"),
+        )
+
+    def __str__(self) -> str:
+        return f"{self.reactor} {self.id}"
+
+    @property
+    def run_id(self) -> UUID:
+        """The run whose journal it writes: its own, or for a lane its parent's."""
+        return self.parent_id if self.parent_id and self.kind == Kind.LANE else self.id
+
+
+class StepRecord(models.Model):
+    """One attempt or hook, or the beginning or end of a construct. Never changed once written."""
+
+    id = models.BigAutoField(primary_key=True)
+    execution = models.ForeignKey(Execution, CASCADE, related_name="records", **_LINK)
+    #: The innermost map element that it belongs to.
+    element = models.ForeignKey("ElementOutcome", DO_NOTHING, null=True, **_UNNAMED_LINK)
+    path = models.TextField()
+    kind = models.CharField(max_length=16, default="step")
+    action = models.CharField(max_length=16, default="run")
+    #: From 1. Zero where no attempt was made: a step that never started, a compose or a map.
+    attempt = models.IntegerField(default=1)
+    round = models.IntegerField(default=0)
+    status = models.CharField(max_length=16, choices=StepStatus)
+    #: The hooks that the step had, so that one removed by a deploy is missed.
+    hooks = models.CharField(max_length=16, blank=True, default="")
+    arguments = models.TextField(blank=True, default="")
+    value = models.TextField(blank=True, default="")
+    failure = models.TextField(blank=True, default="")
+    #: The next attempt, the end of a sleep, or the deadline of a wait.
+    wake_at = models.FloatField(null=True, blank=True)
+    started_at = models.DateTimeField(default=timezone.now)
+    finished_at = models.DateTimeField(null=True, blank=True)
+
+    objects: ClassVar[JournalManager["StepRecord"]] = JournalManager()
+
+    class Meta:
+        default_permissions = ()
+        indexes = (models.Index(fields=("execution", "element"), name="reactor_record_scope"),)
+
+    def __str__(self) -> str:
+        return f"{self.action}:{self.path}"
+
+
+class Map(models.Model):
+    """One `map_each` of one run, from the moment that its source was fixed."""
+
+    id = models.UUIDField(primary_key=True)
+    execution = models.ForeignKey(Execution, CASCADE, related_name="maps", **_INDEXED_LINK)
+    parent_element = models.ForeignKey("ElementOutcome", DO_NOTHING, null=True, **_UNNAMED_LINK)
+    path = models.TextField()
+    size = models.IntegerField()
+    fan_out = models.BooleanField(default=False)
+    #: Where the elements that nobody has taken begin, or in a rollback where they end.
+    cursor = models.IntegerField(default=0)
+    #: The round of rollback that lanes are working on. Null while they go forward.
+    round = models.IntegerField(null=True, blank=True)
+    #: What stopped a fan-out: its first failure, or a halt's reason.
+    failure = models.TextField(blank=True, default="")
+    halt = models.TextField(null=True, blank=True)
+
+    objects: ClassVar[JournalManager["Map"]] = JournalManager()
+
+    class Meta:
+        default_permissions = ()
+
+    def __str__(self) -> str:
+        return self.path
+
+    @property
+    def stopped(self) -> bool:
+        """Whether no element may go forward any more."""
+        return bool(self.failure) or self.halt is not None or self.round is not None
+
+
+class ElementOutcome(models.Model):
+    """One element of a map."""
+
+    id = models.BigAutoField(primary_key=True)
+    execution = models.ForeignKey(Execution, CASCADE, related_name="elements", **_INDEXED_LINK)
+    map = models.ForeignKey(Map, DO_NOTHING, related_name="elements", **_LINK)
+    index = models.IntegerField()
+    item = models.TextField()
+    status = models.CharField(
+        max_length=16, choices=ElementStatus, default=ElementStatus.PENDING.value
+    )
+    value = models.TextField(blank=True, default="")
+    failure = models.TextField(blank=True, default="")
+    #: The first round of rollback that must visit it. Null once nothing of it is outstanding.
+    owed_from = models.IntegerField(null=True, blank=True, default=0)
+    #: The lane that has taken it.
+    lane = models.UUIDField(null=True, blank=True)
+    #: Why its lane put it aside: waiting, paused or blocked.
+    parked = models.CharField(max_length=16, blank=True, default="")
+    #: When a lane should take it again.
+    due_at = models.FloatField(null=True, blank=True)
+
+    objects: ClassVar[JournalManager["ElementOutcome"]] = JournalManager()
+
+    class Meta:
+        default_permissions = ()
+        constraints = (
+            models.UniqueConstraint(fields=("map", "index"), name="reactor_element_place"),
+        )
+        indexes = (models.Index(fields=("map", "due_at"), name="reactor_element_due"),)
+
+    def __str__(self) -> str:
+        return f"element {self.index}"
+
+
+class Interrupt(models.Model):
+    """An interrupt that a run has reached."""
+
+    class State(models.TextChoices):
+        PENDING = "pending"
+        RESUMED = "resumed"
+        CLOSED = "closed"
+
+    id = models.UUIDField(primary_key=True)
+    execution = models.ForeignKey(Execution, CASCADE, related_name="interrupts", **_INDEXED_LINK)
+    element = models.ForeignKey("ElementOutcome", DO_NOTHING, null=True, **_UNNAMED_LINK)
+    path = models.TextField()
+    #: The reactor that declares it, with that reactor's inputs if HTTP permissions will need them.
+    reactor = models.CharField(max_length=200)
+    inputs = models.TextField(blank=True, default="")
+    state = models.CharField(max_length=8, choices=State, default=State.PENDING.value)
+    correlation_id = models.TextField(blank=True, default="")
+    correlation_digest = models.UUIDField(null=True, blank=True, db_index=True)
+    #: The same digest while it is pending, so that no other interrupt can have that id.
+    pending_digest = models.UUIDField(null=True, blank=True, unique=True)
+    opened_at = models.DateTimeField(default=timezone.now)
+    expires_at = models.FloatField(null=True, blank=True)
+    payload = models.TextField(blank=True, default="")
+
+    objects: ClassVar[JournalManager["Interrupt"]] = JournalManager()
+
+    class Meta:
+        default_permissions = ()
+
+    def __str__(self) -> str:
+        return self.path
+
+
+class HoldKey(models.Model):
+    """The row that is locked while the holds of one key change."""
+
+    digest = models.UUIDField(primary_key=True)
+    touched = models.BooleanField(default=True)
+
+    objects: ClassVar[JournalManager["HoldKey"]] = JournalManager()
+
+    class Meta:
+        default_permissions = ()
+
+    def __str__(self) -> str:
+        return str(self.digest)
+
+
+class Hold(models.Model):
+    """A run's place at a lock, a semaphore, a period or an ordered lock. Its id is its ticket."""
+
+    class State(models.TextChoices):
+        WAITING = "waiting"
+        HELD = "held"
+        #: A period's mark.
+        SPENT = "spent"
+        #: Its turn will not come: the period is spent, or a strict line has failed.
+        REFUSED = "refused"
+
+    id = models.BigAutoField(primary_key=True)
+    execution = models.ForeignKey(Execution, CASCADE, related_name="holds", **_LINK)
+    element = models.ForeignKey("ElementOutcome", DO_NOTHING, null=True, **_UNNAMED_LINK)
+    path = models.TextField(blank=True)
+    kind = models.CharField(max_length=16)
+    key = models.TextField()
+    digest = models.UUIDField()
+    state = models.CharField(max_length=8, choices=State, default=State.WAITING.value)
+    capacity = models.IntegerField(default=1)
+    strict = models.BooleanField(default=False)
+    #: A time by which its period is over.
+    keep_until = models.FloatField(null=True, blank=True)
+
+    objects: ClassVar[JournalManager["Hold"]] = JournalManager()
+
+    class Meta:
+        default_permissions = ()
+        indexes = (
+            models.Index(fields=("digest", "state", "id"), name="reactor_hold_line"),
+            models.Index(fields=("execution", "element"), name="reactor_hold_holder"),
+        )
+
+    def __str__(self) -> str:
+        return f"{self.kind} {self.key!r}"

@@ -1,0 +1,76 @@
+"""`Reactor`: the class that a saga subclasses."""
+
+from functools import cached_property, partial
+from typing import Any, Generic, Self
+
+from typing_extensions import TypeVar
+
+from django_reactor.definition.blueprint import Blueprint
+from django_reactor.definition.context import Context
+from django_reactor.definition.durations import Duration, optional_seconds
+from django_reactor.engine.launching import Launch
+from django_reactor.errors import DefinitionError, InputError, UnstorableValue
+from django_reactor.public.asynchronous import awaiting
+from django_reactor.public.run import Run
+from django_reactor.storage import codec
+
+T = TypeVar("T", default=Any)
+
+
+class Reactor(Blueprint, Generic[T]):
+    """A saga. Annotated attributes are its inputs, and `T` is the type of a run's value."""
+
+    def __init__(self, /, **inputs: Any) -> None:
+        self._accept(inputs)
+
+    @classmethod
+    def parse(cls, data: object) -> Self:
+        """Build one from untyped data, such as a request's body."""
+        reactor = object.__new__(cls)
+        reactor._accept(data)
+        return reactor
+
+    @cached_property
+    def context(self) -> Context:
+        """Where in which run the present body or hook is."""
+        return Context()
+
+    def run(self, key: str | None = None) -> Run[T]:
+        """Run here until it ends, pauses or hands over. The same `key` returns the first run."""
+        return Run._left_by_engine(*self._launch(key).run())
+
+    def start(self, key: str | None = None, delay: Duration | None = None) -> Run[T]:
+        """Run on a worker, once the caller's transaction has committed."""
+        seconds = optional_seconds(
+            delay, "delay", lambda text: InputError({"delay": [text]}, "delay")
+        )
+        return Run._left_by_engine(self._launch(key).start(seconds or 0))
+
+    async def arun(self, key: str | None = None) -> Run[T]:
+        return await awaiting(partial(self.run, key))
+
+    async def astart(self, key: str | None = None, delay: Duration | None = None) -> Run[T]:
+        return await awaiting(partial(self.start, key, delay))
+
+    def _launch(self, key: object, started_by: str | None = None) -> Launch:
+        return Launch(self._plan, self._trees, self._generated, key, started_by)
+
+    def _accept(self, data: object) -> None:
+        if type(self) is Reactor:
+            raise DefinitionError("Reactor has no steps. Subclass it.")
+        inputs = self._plan.inputs
+        validated = inputs.validate(data)
+        self.__dict__.update(validated.__dict__)
+        self._generated = inputs.generated - validated.model_fields_set
+        self._trees: dict[str, codec.Tree] = {}
+        errors = {}
+        for name, value in validated.__dict__.items():
+            try:
+                self._trees[name] = codec.encode(value, name)
+            except UnstorableValue as error:
+                errors[name] = [str(error)]
+        if errors:
+            raise InputError(errors, inputs.validator.subject)
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} reactor>"

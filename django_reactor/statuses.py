@@ -1,0 +1,74 @@
+"""The states of runs, of their records and of map elements. Each compares equal to its text."""
+
+from enum import IntFlag
+
+from django.db.models import TextChoices
+from django.utils.translation import gettext_lazy as _
+
+
+class Status(TextChoices):
+    """A run's status. Those that need a person come first."""
+
+    ABORTED = "aborted", _("aborted")
+    BLOCKED = "blocked", _("blocked")
+    QUEUED = "queued", _("queued")
+    RUNNING = "running", _("running")
+    WAITING = "waiting", _("waiting")
+    PAUSED = "paused", _("paused")
+    ROLLING_BACK = "rolling_back", _("rolling back")
+    COMPLETED = "completed", _("completed")
+    HALTED = "halted", _("halted")
+    FAILED = "failed", _("failed")
+    UNDONE = "undone", _("undone")
+
+
+FINISHED = frozenset({Status.COMPLETED, Status.HALTED, Status.FAILED, Status.UNDONE})
+#: Nothing more happens to these until someone acts.
+AT_REST = FINISHED | {Status.PAUSED, Status.BLOCKED, Status.ABORTED}
+
+
+class Kind(TextChoices):
+    RUN = "run", _("run")
+    UNIT = "unit", _("async unit")
+    LANE = "lane", _("fan-out lane")
+
+
+class StepStatus(TextChoices):
+    RUNNING = "running", _("running")
+    #: A compose, map, interrupt or sleep has begun.
+    STARTED = "started", _("started")
+    #: It began to wait for a limit that has a deadline.
+    WAITING = "waiting", _("waiting")
+    COMPLETED = "completed", _("completed")
+    SKIPPED = "skipped", _("skipped")
+    FAILED = "failed", _("failed")
+    #: It failed past a pivot, so `recover()` tries it again.
+    BLOCKED = "blocked", _("blocked")
+    HALTED = "halted", _("halted")
+    #: Its process, or its database connection, ended while it ran.
+    INTERRUPTED = "interrupted", _("interrupted")
+
+
+class ElementStatus(TextChoices):
+    PENDING = "pending", _("pending")
+    RUNNING = "running", _("running")
+    SUCCEEDED = "succeeded", _("succeeded")
+    FAILED = "failed", _("failed")
+    HALTED = "halted", _("halted")
+    NEVER_STARTED = "never_started", _("never started")
+    UNDONE = "undone", _("undone")
+
+
+class Request(IntFlag):
+    """What others may ask of an execution's owner."""
+
+    #: Something that it waits for has changed.
+    WAKE = 1
+    HALT = 2
+    UNDO = 4
+    #: `on_abort = "undo"`: an undo that nobody chose, so it respects a pivot.
+    ABANDON = 8
+    ABORT = 16
+    BLOCK = 32
+    #: To a lane: finish the element in hand and start no other.
+    DRAIN = 64

@@ -1,0 +1,268 @@
+"""An owner's writes. They gather until the next body is about to start, then commit as one."""
+
+import logging
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any, TypeVar, cast
+
+from django_reactor.conf import config
+from django_reactor.statuses import StepStatus
+from django_reactor.storage import announcements, database, statements, tables
+from django_reactor.storage.entries import Entry
+from django_reactor.storage.heartbeat import NO_LEASE, Lease, heartbeat
+
+if TYPE_CHECKING:
+    from django_reactor.models import Execution
+
+T = TypeVar("T")
+logger = logging.getLogger("django_reactor")
+
+MIN_PATIENCE = 60
+
+
+class Unwind(BaseException):
+    """Leaves the walk through a plan. It is never a step's failure."""
+
+
+class LeaseLost(Unwind):
+    """The execution has another owner now, so this one must start nothing more."""
+
+
+class KeyTaken(Unwind):
+    """A new run was not inserted, because another has its key."""
+
+
+class Unreachable(Unwind):
+    """The database did not come back in time. The cause is its error."""
+
+
+class _Refused(Unwind):
+    """The fence let nothing be written."""
+
+
+@dataclass(slots=True)
+class _Batch(statements.Commit):
+    #: The attempt or hook that the commit names as in flight.
+    flight: Entry | None = None
+    #: Changes to other tables, made in the same transaction.
+    deferred: list[Callable[[], object]] = field(default_factory=list)
+
+    def copy(self) -> "_Batch":
+        return replace(
+            self,
+            columns={**self.columns},
+            entries=[*self.entries],
+            elements={**self.elements},
+            deferred=[*self.deferred],
+        )
+
+
+class Journal:
+    def __init__(self, execution: "Execution") -> None:
+        self.execution = execution
+        self.run_id = execution.run_id
+        self.connection = database.connection()
+        #: How many seconds it waits for the database to come back.
+        self.patience = max(MIN_PATIENCE, 2 * config().lease)
+        self._batch = _Batch()
+        #: A batch that was sent, or nearly, and not acknowledged.
+        self._in_doubt: _Batch | None = None
+        self._committed_status = "" if execution._state.adding else execution.status
+        self._lease = Lease(execution.id, execution.token)
+
+    def __enter__(self) -> "Journal":
+        # Inside a transaction no other connection can see the lease, to renew it or to take it.
+        if not self.connection.in_atomic_block:
+            heartbeat.add(self._lease)
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        heartbeat.discard(self._lease)
+
+    @property
+    def flight(self) -> Entry | None:
+        return self._batch.flight
+
+    @flight.setter
+    def flight(self, entry: Entry | None) -> None:
+        self._batch.flight = entry
+
+    def set(self, **columns: Any) -> None:
+        """Change the owner's own row, at once in memory and with the next commit for good."""
+        self._batch.columns |= columns
+        self.execution.__dict__.update(columns)
+
+    def answer(self, requests: int) -> None:
+        """Clear these requests with the next commit."""
+        self._batch.answered |= int(requests)
+        self.execution.requests &= ~int(requests)
+
+    def record(self, entry: Entry) -> None:
+        self._batch.entries.append(entry)
+        self._batch.flight = None
+        if self.execution.crashes and entry.status != StepStatus.INTERRUPTED:
+            self.set(crashes=0)
+
+    def change_element(self, element_id: int, **columns: Any) -> None:
+        elements = self._batch.elements
+        elements[element_id] = {**elements.get(element_id, {}), **columns}
+
+    def defer(self, change: Callable[[], object]) -> None:
+        self._batch.deferred.append(change)
+
+    @property
+    def backlog(self) -> int:
+        """How many records and elements wait for the next commit."""
+        return len(self._batch.entries) + len(self._batch.elements)
+
+    def commit(self) -> None:
+        self._write(None)
+
+    def flush(self) -> None:
+        """Commit, if anything waits for it."""
+        batch = self._batch
+        if self.backlog or batch.columns or batch.deferred or batch.answered or self._in_doubt:
+            self.commit()
+
+    def transact(self, work: Callable[[], T]) -> T:
+        """Commit `work`, and what it records, with what is waiting. `work` may be called again."""
+        if self.execution._state.adding:
+            self.commit()
+        return cast(T, self._write(work))
+
+    def release(
+        self,
+        columns: dict[str, Any],
+        *,
+        answered: int = 0,
+        unless_asked: int = 0,
+        work: Callable[[], object] | None = None,
+    ) -> bool:
+        """Commit and give up the lease, unless one of these requests has come. Say which."""
+
+        def add_columns() -> None:
+            self._batch.columns |= {**columns, **NO_LEASE}
+            self._batch.answered |= int(answered)
+            self._batch.unless_asked = int(unless_asked)
+
+        if work and self.execution._state.adding:
+            self.commit()
+        try:
+            self._write(work, add_columns)
+        except _Refused:
+            self.commit()
+            return False
+        return True
+
+    def poll(self) -> None:
+        """Read the pending requests without writing."""
+        own = tables.Execution.objects.filter(id=self.execution.id, token=self.execution.token)
+        requests = self._patiently(own.values_list("requests", flat=True).first)
+        if requests is None:
+            raise LeaseLost
+        self.execution.requests = requests
+
+    def settle_doubt(self) -> None:
+        """After an exception cut a commit short, find out whether it arrived."""
+        if self._in_doubt:
+            self._patiently(self._arrived)
+
+    def _write(
+        self, work: Callable[[], object] | None, amend: Callable[[], None] | None = None
+    ) -> object:
+        result = None
+
+        def attempt() -> None:
+            nonlocal result
+            if self._in_doubt and self._arrived():
+                return
+            staged = self._batch
+            batch = staged.copy() if work or amend else staged
+            committed: list[bool] = []
+            try:
+                self._batch = batch
+                if amend:
+                    amend()
+                if work or batch.deferred:
+                    with database.write_transaction():
+                        self.connection.on_commit(lambda: committed.append(True))
+                        result = self._change_other_tables(batch, work)
+                        # Last, so that a lane locks its run's row before its own.
+                        requests = self._send(batch)
+                else:
+                    requests = self._send(batch)
+            except Exception:
+                if not committed:
+                    raise
+                logger.exception("An on_commit callback of run %s failed.", self.run_id)
+            finally:
+                self._batch = staged
+            self._acknowledge(batch, requests)
+
+        self._patiently(attempt)
+        return result
+
+    def _change_other_tables(self, batch: _Batch, work: Callable[[], object] | None) -> object:
+        waiting = len(batch.deferred)
+        for change in batch.deferred:
+            change()
+        result = work() if work else None
+        for change in batch.deferred[waiting:]:
+            change()
+        return result
+
+    def _send(self, batch: _Batch) -> int:
+        execution = self.execution
+        batch.columns["current"] = batch.flight.in_flight() if batch.flight else ""
+        batch.columns["version"] = execution.version + 1
+        if self._lease.needs_renewal:
+            # On SQLite a long atomic step keeps the heartbeat from writing.
+            batch.columns.setdefault("lease_until", config().lease)
+        self._in_doubt = batch
+        requests = statements.write(self.connection, execution, batch)
+        if requests is not None:
+            return requests
+        self._in_doubt = None
+        if execution._state.adding:
+            raise KeyTaken
+        raise _Refused if batch.unless_asked else LeaseLost
+
+    def _arrived(self) -> bool:
+        batch = cast(_Batch, self._in_doubt)
+        own = tables.Execution.objects.filter(id=self.execution.id)
+        with database.write_transaction():
+            # Locked, to wait for a commit that the server is still working on.
+            row = own.select_for_update().values_list("token", "version", "requests").first()
+        if row is None and self.execution._state.adding:
+            self._in_doubt = None
+            return False
+        token, version, requests = row or (None, batch.columns["version"], 0)
+        if token != self._lease.token and "token" not in batch.columns:
+            raise LeaseLost
+        if version < batch.columns["version"]:
+            self._in_doubt = None
+            return False
+        self._acknowledge(batch, requests)
+        return True
+
+    def _acknowledge(self, batch: _Batch, requests: int) -> None:
+        execution = self.execution
+        execution.__dict__.update(batch.columns, requests=requests)
+        execution._state.adding, execution._state.db = False, self.connection.alias
+        self._batch = _Batch(flight=batch.flight)
+        self._in_doubt = None
+        if batch.columns.get("lease_until"):
+            self._lease.renewed_at = time.monotonic()
+        if execution.status != self._committed_status:
+            previous, self._committed_status = self._committed_status, execution.status
+            announcements.status_changed(execution, previous)
+
+    def _patiently(self, attempt: Callable[[], T]) -> T:
+        # Until its row exists a run has done nothing, so its caller may as well know at once.
+        try:
+            return database.persistently(
+                attempt, 0 if self.execution._state.adding else self.patience
+            )
+        except database.TRANSIENT as error:
+            raise Unreachable from error

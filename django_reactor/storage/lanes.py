@@ -1,0 +1,176 @@
+"""How the lanes of a fan-out share its elements. Call these with the run's row locked."""
+
+import json
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+from uuid import UUID
+
+from django.db.models import Case, F, Min, QuerySet, Value, When
+from django.db.models.functions import Coalesce
+
+from django_reactor.statuses import ElementStatus, Kind, Request, Status
+from django_reactor.storage import announcements, database, maps, requests, statements, tables
+from django_reactor.storage.database import NEVER, Now
+
+if TYPE_CHECKING:
+    from django_reactor.models import ElementOutcome, Execution, Map
+
+_STARTED = Case(
+    When(status=ElementStatus.PENDING, then=Value(ElementStatus.RUNNING.value)), default=F("status")
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Survey:
+    """What is left of a fan-out."""
+
+    lanes: int
+    #: The ways in which its parked elements wait.
+    parked: set[str]
+    #: Seconds until the first of their timers.
+    due_in: float | None
+
+
+def live(run_id: UUID, path: str | None = None) -> "list[Execution]":
+    lanes = tables.Execution.objects.filter(parent_id=run_id, kind=Kind.LANE, finished_at=None)
+    # Compared here, since MySQL would ignore case.
+    return [x for x in lanes.defer("inputs", "current") if path in (None, x.parent_path)]
+
+
+def stop(run_id: UUID, request: Request, path: str | None = None) -> bool:
+    """Ask the lanes of one map, or of the whole run, to stop. Says whether there are any."""
+    lanes = live(run_id, path)
+    for lane in lanes:
+        if lane.requests & request != request and (locked := requests.lock(lane.id)):
+            requests.ask(locked, request)
+    return bool(lanes)
+
+
+def top_up(map_: "Map", width: int | None, template: "Execution") -> None:
+    """Keep one lane waiting for a worker while there is work and room.
+
+    Each lane that gets a worker adds the next, so a fan-out grows to the workers that are free and
+    never puts more than a lane or two ahead of other runs.
+    """
+    lanes = live(map_.execution_id, map_.path)
+    if (width and len(lanes) >= width) or any(lane.token is None for lane in lanes):
+        return
+    untaken = map_.size - map_.cursor if map_.round is None else map_.cursor
+    if untaken or _due(map_).exists():
+        copied = ("reactor", "queue", "parent_element_id", "inputs", "outline", "trace_context")
+        lane = tables.Execution.objects.create(
+            kind=Kind.LANE,
+            status=Status.QUEUED,
+            due_at=Now(),
+            parent_id=map_.execution_id,
+            parent_path=map_.path,
+            created_at=template.created_at,
+            round=map_.round or 0,
+            setup=json.dumps({**json.loads(template.setup), "batch": None}),
+            **{name: getattr(template, name) for name in copied},
+        )
+        announcements.now_due(lane)
+
+
+def take(map_: "Map", lane_id: UUID, count: int) -> list[maps.Element]:
+    """Give a lane up to `count` elements: those that are due again, or else the next in order."""
+    order = "index" if map_.round is None else "-index"
+    elements = maps.load(map_, _due(map_).order_by("due_at", order)[:count])
+    elements.sort(key=lambda element: element.index, reverse=map_.round is not None)
+    rows = tables.ElementOutcome.objects.filter(id__in=[element.id for element in elements])
+    while not elements and (window := _next_window(map_, count)):
+        rows = maps.elements_of(map_).filter(index__range=window, owed_from__lte=map_.round or 0)
+        elements = maps.load(map_, rows.order_by(order))
+    if elements:
+        rows.update(lane=lane_id, parked="", due_at=None, status=_STARTED)
+    return elements
+
+
+def _next_window(map_: "Map", count: int) -> tuple[int, int] | None:
+    start = map_.cursor
+    end = min(map_.size, start + count) if map_.round is None else max(0, start - count)
+    if end == start:
+        return None
+    maps.move_cursor(map_, end)
+    return min(start, end), max(start, end) - 1
+
+
+def held_by(lane: "Execution") -> "QuerySet[ElementOutcome]":
+    """The elements that a lane has taken and not finished."""
+    rows = tables.ElementOutcome.objects.filter(lane=lane.id)
+    if batch := json.loads(lane.setup)["batch"]:
+        return rows.filter(map_id=maps.map_id(lane.run_id, lane.parent_path), index__range=batch)
+    return rows.none()
+
+
+def give_back(lane: "Execution", untouched: list[int]) -> None:
+    """Let any lane have this one's elements. Those in `untouched` have not started."""
+    tables.ElementOutcome.objects.filter(id__in=untouched).update(status=ElementStatus.PENDING)
+    held_by(lane).update(lane=None, parked=Status.WAITING, due_at=Now())
+
+
+def park(element_id: int, status: str, due_in: float | None, blocked_by: str) -> None:
+    timer = Value(NEVER) if due_in is None else Now() + due_in
+    # A wake-up that came while the element ran has set due_at, and must not be lost.
+    due_at = NEVER if status == Status.BLOCKED else Coalesce("due_at", timer)
+    row = tables.ElementOutcome.objects.filter(id=element_id)
+    row.update(
+        lane=None, parked=status, due_at=due_at, **({"failure": blocked_by} if blocked_by else {})
+    )
+
+
+def first_blocking_failure(map_: "Map") -> str:
+    blocked = maps.elements_of(map_).filter(due_at=NEVER, parked=Status.BLOCKED)
+    return blocked.order_by("index").values_list("failure", flat=True)[0]
+
+
+def unblock(run_id: UUID) -> None:
+    """Make due the elements that failed past a pivot, and those that they are nested in."""
+    blocked = tables.ElementOutcome.objects.filter(execution_id=run_id, parked=Status.BLOCKED)
+    blocked.update(parked=Status.WAITING, due_at=Now(), failure="")
+
+
+def stop_map(map_: "Map", **cause: str) -> None:
+    """Record the failure or the halt that ends a fan-out, and let no new element start."""
+    if not map_.failure:
+        tables.Map.objects.filter(id=map_.id).update(**cause)
+    stop(map_.execution_id, Request.DRAIN, map_.path)
+    requests.wake(map_.execution_id, map_.parent_element_id)
+
+
+def turn_back(map_: "Map", round_: int) -> None:
+    """Begin a round of rollback, once no lane is left."""
+    maps.drop_unstarted(map_)
+    maps.elements_of(map_).filter(due_at__isnull=False).update(due_at=None, parked="")
+    map_.round, map_.cursor = round_, map_.size
+    tables.Map.objects.filter(id=map_.id).update(round=round_, cursor=map_.size)
+
+
+def survey(map_: "Map") -> Survey:
+    lanes = len(live(map_.execution_id, map_.path))
+    parked = maps.elements_of(map_).filter(due_at__isnull=False, lane=None)
+    ways = set() if lanes else set(parked.values_list("parked", flat=True).distinct())
+    now = database.now()
+    # With no lane left, a timer that has passed since `top_up` looked is still this one's to set.
+    timers = parked.filter(due_at__gt=now if lanes else 0, due_at__lt=NEVER)
+    first = timers.aggregate(first=Min("due_at"))["first"]
+    return Survey(lanes, ways, None if first is None else first - now)
+
+
+def drop(lane: "Execution", request: Request, **columns: str) -> None:
+    """Remove a lane that cannot go on, and ask its run to stop."""
+    give_back(lane, [])
+    if (run := requests.lock(lane.run_id)) is not None:
+        requests.wake_elements(lane.parent_element_id)
+        requests.ask(run, request, **columns)
+
+
+def remove(lane: "Execution") -> None:
+    """Delete a lane that has ended. One that a crash leaves behind goes with its run."""
+    with suppress(*database.TRANSIENT):
+        statements.delete_lane(lane.id)
+
+
+def _due(map_: "Map") -> "QuerySet[ElementOutcome]":
+    return maps.elements_of(map_).filter(due_at__lte=Now(), lane=None)

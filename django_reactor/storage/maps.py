@@ -1,0 +1,134 @@
+"""A map's elements: fixing them once, and reading them a page at a time."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass, field
+from tempfile import SpooledTemporaryFile
+from typing import IO, TYPE_CHECKING, Any
+from uuid import UUID
+
+from django.db import connections, transaction
+from django.db.models import Manager, Q, QuerySet
+
+from django_reactor.statuses import ElementStatus
+from django_reactor.storage import codec, entries, statements, tables
+from django_reactor.storage.database import digest
+from django_reactor.storage.entries import Entry
+
+if TYPE_CHECKING:
+    from django_reactor.models import ElementOutcome, Map
+
+PAGE_SIZES = (16, 64, 256, 500)
+_INSERT_BYTES = 256 * 1024
+
+
+@dataclass(slots=True)
+class Element:
+    id: int
+    index: int
+    item: str
+    status: str
+    failure: str
+    entries: list[Entry] = field(default_factory=list)
+
+
+def map_id(run_id: UUID, path: str) -> UUID:
+    return digest(run_id, path)
+
+
+def get(run_id: UUID, path: str) -> "Map":
+    return tables.Map.objects.get(id=map_id(run_id, path))
+
+
+def elements_of(map_: "Map") -> "QuerySet[ElementOutcome]":
+    return tables.ElementOutcome.objects.filter(map_id=map_.id)
+
+
+def spool() -> IO[str]:
+    """Holds a source until all of it is known, so that one which fails half-way leaves nothing."""
+    return SpooledTemporaryFile(max_size=_INSERT_BYTES, mode="w+", encoding="ascii")
+
+
+def drain_source(source: Any, name: str, spooled: IO[str]) -> int:
+    """Write each item of `source` to `spooled` as a line, and count them."""
+    reading: AbstractContextManager[object] = nullcontext()
+    if isinstance(source, Manager | QuerySet):
+        rows = source.all()
+        source = rows.iterator(chunk_size=2000)
+        if connections[rows.db].vendor == "postgresql":
+            # Outside a transaction its cursor would be session state, which PgBouncer cannot keep.
+            reading = transaction.atomic(rows.db)
+    elif isinstance(source, str | bytes) or not isinstance(source, Iterable):
+        raise TypeError(
+            f"over= gave {type(source).__name__}. It must give a list, a QuerySet or another "
+            "iterable of items."
+        )
+    size = 0
+    with reading:
+        for size, item in enumerate(source, 1):
+            spooled.write(codec.dumps(codec.encode(item, f"{name}[{size - 1}]")) + "\n")
+    return size
+
+
+def create(map_: "Map", spooled: IO[str]) -> None:
+    tables.Map.objects.bulk_create([map_])
+    spooled.seek(0)
+    done = 0
+    while lines := spooled.readlines(_INSERT_BYTES):
+        statements.insert_elements(map_.execution_id, map_.id, done, [x[:-1] for x in lines])
+        done += len(lines)
+
+
+def load(map_: "Map", rows: "QuerySet[ElementOutcome]") -> list[Element]:
+    """Elements with their records."""
+    elements = [
+        Element(*row) for row in rows.values_list("id", "index", "item", "status", "failure")
+    ]
+    begun = [element.id for element in elements if element.status != ElementStatus.PENDING]
+    found = entries.of_elements(map_.execution_id, begun)
+    for element in elements:
+        element.entries = found.get(element.id, [])
+    return elements
+
+
+def unfinished(map_: "Map") -> Iterator[Element]:
+    """Lowest index first: those that have not ended, or not finished rolling themselves back."""
+    open_ = Q(owed_from=0) & ~Q(status=ElementStatus.SUCCEEDED)
+    for start, end in windows(map_.cursor, map_.size):
+        rows = elements_of(map_).filter(open_, index__gte=start, index__lt=end)
+        yield from load(map_, rows.order_by("index"))
+
+
+def owing(map_: "Map", round_: int) -> Iterator[Element]:
+    """Highest index first: those that this round of rollback has yet to visit."""
+    for start, end in windows(0, map_.size):
+        rows = elements_of(map_).filter(
+            owed_from__lte=round_, index__gte=map_.size - end, index__lt=map_.size - start
+        )
+        yield from load(map_, rows.order_by("-index"))
+
+
+def windows(start: int, size: int) -> Iterator[tuple[int, int]]:
+    """Ranges of indexes, small at first, since a run may park again after a single element.
+
+    A range costs the same whatever the planner believes about a table that has just grown.
+    """
+    pages = iter(PAGE_SIZES)
+    while start < size:
+        end = min(size, start + next(pages, PAGE_SIZES[-1]))
+        yield start, end
+        start = end
+
+
+def move_cursor(map_: "Map", cursor: int) -> None:
+    map_.cursor = cursor
+    tables.Map.objects.filter(id=map_.id).update(cursor=cursor)
+
+
+def drop_unstarted(map_: "Map") -> None:
+    unstarted = elements_of(map_).filter(status=ElementStatus.PENDING)
+    unstarted.update(status=ElementStatus.NEVER_STARTED, owed_from=None, due_at=None, parked="")
+
+
+def has_outstanding(map_: "Map") -> bool:
+    return elements_of(map_).filter(owed_from__isnull=False).exists()

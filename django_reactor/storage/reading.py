@@ -1,0 +1,73 @@
+"""Questions about a run that its row alone does not answer."""
+
+import json
+from datetime import UTC, datetime
+from typing import TYPE_CHECKING, Any
+from uuid import UUID
+
+from django.db.models import Q, QuerySet
+
+from django_reactor.statuses import Kind, Request, Status, StepStatus
+from django_reactor.storage import codec, database, holds, interrupts, tables
+from django_reactor.storage.entries import Entry
+
+if TYPE_CHECKING:
+    from django_reactor.models import Execution, StepRecord
+
+_ATTEMPT = ("path", "action", "status", "attempt", "started_at", "finished_at")
+
+
+def records(run_id: UUID) -> "QuerySet[StepRecord]":
+    return tables.StepRecord.objects.filter(execution_id=run_id).order_by("id")
+
+
+def results(run_id: UUID) -> dict[str, codec.Tree]:
+    succeeded = (StepStatus.COMPLETED, StepStatus.SKIPPED)
+    done = records(run_id).filter(element=None, action="run", status__in=succeeded)
+    top_level = done.exclude(path__contains=".").values_list("path", "value")
+    return {name: codec.loads(value) for name, value in top_level}
+
+
+def attempts(run_id: UUID) -> list[tuple[Any, ...]]:
+    ended = list(records(run_id).filter(attempt__gt=0).values_list(*_ATTEMPT))
+    return ended + [tuple(getattr(entry, name) for name in _ATTEMPT) for entry in in_flight(run_id)]
+
+
+def in_flight(run_id: UUID) -> list[Entry]:
+    """What the run's owner, and each of its lanes, is running now."""
+    owners = tables.Execution.objects.filter(Q(id=run_id) | Q(parent_id=run_id, kind=Kind.LANE))
+    return [Entry.from_flight(text) for text in owners.values_list("current", flat=True) if text]
+
+
+def failed_hooks(run: "Execution") -> list[tuple[str, str, str]]:
+    """The path, action and reason of each. A later round has tried those of earlier ones again."""
+    if not run.rollback_failed:
+        return []
+    final = records(run.id).filter(round=run.round, status=StepStatus.FAILED, wake_at=None)
+    rows = final.exclude(action="run").values_list("path", "action", "failure")
+    return [
+        (path.removesuffix("."), action, json.loads(text)["reason"]) for path, action, text in rows
+    ]
+
+
+def pending_paths(run: "Execution") -> list[str]:
+    if not run.has_side_rows or run.ending or run.requests & Request.UNDO:
+        return []
+    return list(interrupts.pending(run.id).values_list("path", flat=True))
+
+
+def obstacle(run: "Execution") -> str | None:
+    """Why an unfinished run is not running."""
+    if run.has_side_rows and (hold := holds.of_run(run.id).filter(state=holds.WAITING).first()):
+        return holds.describe(hold)
+    now = database.now()
+    if run.lease_until and run.lease_until < now:
+        return f"a takeover: its process, on {run.owner}, has stopped answering"
+    if run.due_at and run.due_at > now and not run.stranded_at:
+        moment = datetime.fromtimestamp(run.due_at, UTC).isoformat(" ", "seconds")
+        return f"{run.waiting_for or 'its delay to end'}, until {moment}"
+    if run.due_at and not run.stranded_at:
+        return f"a worker on the queue {run.queue!r}"
+    if run.status == Status.ABORTED and not run.waiting_for:
+        return "someone to undo or recover it, since its caller ended"
+    return run.waiting_for or None

@@ -1,0 +1,54 @@
+"""Finds and claims the executions that are due. Every query here goes by index."""
+
+from typing import TYPE_CHECKING, Any
+from uuid import UUID
+
+from django.db.models import F, QuerySet
+
+from django_reactor.storage import announcements, database, statements, tables
+from django_reactor.storage.database import Now
+from django_reactor.storage.heartbeat import new_lease
+
+if TYPE_CHECKING:
+    from django_reactor.models import Execution
+
+
+def claim(execution_id: UUID) -> "Execution | None":
+    """Lease this execution to the calling worker, if it is due."""
+    return _claim("id", execution_id)
+
+
+def claim_next(queue: str) -> "Execution | None":
+    """Lease whichever execution has been due the longest."""
+    return _claim("queue", queue)
+
+
+def due(queue: str, limit: int) -> list[tuple[UUID, str]]:
+    """The ids and descriptions of those that need a job."""
+    rows = _due(queue=queue).values_list("reactor", "kind", "parent_path", "id")[:limit]
+    return [(row[-1], announcements.describe(*row)) for row in rows]
+
+
+def seconds_until_due(queue: str) -> float | None:
+    later = tables.Execution.objects.filter(queue=queue, due_at__gt=Now()).order_by("due_at")
+    seconds: float | None = later.values_list(F("due_at") - Now(), flat=True).first()
+    return seconds
+
+
+def lease_columns(*, in_caller: bool) -> dict[str, Any]:
+    """`new_lease`, for an update through the ORM."""
+    lease = new_lease(in_caller=in_caller)
+    return {**lease, "lease_until": Now() + lease["lease_until"]}
+
+
+def _due(**which: object) -> "QuerySet[Execution]":
+    return tables.Execution.objects.filter(due_at__lte=Now(), **which).order_by("due_at")
+
+
+def _claim(column: str, value: object) -> "Execution | None":
+    if database.connection().vendor == "postgresql":
+        return statements.claim_on_postgresql(column, value, new_lease(in_caller=False))
+    while found := _due(**{column: value}).values_list("id", flat=True).first():
+        if _due(id=found).update(**lease_columns(in_caller=False)):
+            return tables.Execution.objects.get(id=found)
+    return None

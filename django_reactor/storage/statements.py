@@ -1,0 +1,204 @@
+"""The hot path's SQL: a fenced commit, which on PostgreSQL is a single statement."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+from functools import cache, lru_cache
+from operator import attrgetter
+from typing import TYPE_CHECKING, Any
+from uuid import UUID
+
+from django.db import IntegrityError, transaction
+from django.db.backends.base.base import BaseDatabaseWrapper
+
+from django_reactor.storage import tables
+from django_reactor.storage.database import CLOCK, connection
+from django_reactor.storage.entries import COLUMNS, Entry
+
+if TYPE_CHECKING:
+    from django_reactor.models import Execution
+
+_EXECUTIONS = "django_reactor_execution"
+_RECORDS = "django_reactor_steprecord"
+_ELEMENTS = "django_reactor_elementoutcome"
+#: These are given in seconds from now, and the database adds its own clock.
+_FROM_NOW = ("due_at", "lease_until")
+_record_values = attrgetter(*COLUMNS)
+
+
+@dataclass(slots=True)
+class Commit:
+    """What one commit writes: columns of the owner's row, new records and changes to elements."""
+
+    columns: dict[str, Any] = field(default_factory=dict)
+    entries: list[Entry] = field(default_factory=list)
+    elements: dict[int, dict[str, Any]] = field(default_factory=dict)
+    #: Requests to clear.
+    answered: int = 0
+    #: Requests that the owner has not acted on. If one has been made, nothing is written.
+    unless_asked: int = 0
+
+
+def write(database: BaseDatabaseWrapper, execution: "Execution", commit: Commit) -> int | None:
+    """Write all of `commit` and return the pending requests, or write nothing and return None.
+
+    Nothing is written if the lease is gone, a request forbids it, or a new run's key is taken.
+    """
+    inserting = execution._state.adding
+    if inserting:
+        columns = {**dict(zip(_all_columns(), _row_of(execution), strict=True)), **commit.columns}
+        own = [*columns.values()]
+    else:
+        columns = commit.columns
+        fence = (execution.id, execution.token, execution.version, commit.unless_asked)
+        own = [*columns.values(), ~commit.answered, *fence]
+    run_id = execution.run_id
+    records = [(run_id, *_record_values(entry)) for entry in commit.entries]
+    changes = [(*change.values(), element) for element, change in commit.elements.items()]
+    change_columns = tuple(map(tuple, commit.elements.values()))
+
+    if database.vendor == "postgresql":
+        sql = _single_statement(inserting, tuple(columns), len(records), change_columns)
+        with database.cursor() as cursor:
+            cursor.execute(sql, [*own, *(v for row in (*records, *changes) for v in row)])
+            return row[0] if (row := cursor.fetchone()) else None
+
+    with transaction.atomic(database.alias, savepoint=False), database.cursor() as cursor:
+        try:
+            sql = _own_row(database.vendor, inserting, tuple(columns))
+            cursor.execute(sql, _adapted(database, own))
+        except IntegrityError:
+            if not inserting or not execution.key_digest:
+                raise
+            return None
+        if not cursor.rowcount:
+            return None
+        for record in records:
+            cursor.execute(_insert_record(database.vendor), _adapted(database, record))
+        for names, change in zip(change_columns, changes, strict=True):
+            cursor.execute(_change_element(database.vendor, names), _adapted(database, change))
+        sql = f"SELECT requests FROM {_EXECUTIONS} WHERE id = %s"
+        cursor.execute(sql, _adapted(database, [execution.id]))
+        return int(cursor.fetchone()[0])
+
+
+def insert_elements(run_id: UUID, map_id: UUID, first_index: int, items: Sequence[str]) -> None:
+    database = connection()
+    names = _names(database.vendor, ("execution_id", "map_id", "index", "item"))
+    head = f"INSERT INTO {_ELEMENTS} ({names}, status, value, failure, parked, owed_from)"
+    rest = "'pending', '', '', '', 0"
+    ids = _adapted(database, [run_id, map_id])
+    with database.cursor() as cursor:
+        if database.vendor == "postgresql":
+            cursor.execute(
+                f"{head} SELECT %s, %s, %s + place - 1, item, {rest} "
+                "FROM unnest(string_to_array(%s, chr(10))) WITH ORDINALITY AS items(item, place)",
+                [*ids, first_index, "\n".join(items)],
+            )
+        else:
+            constants = ["pending", "", "", "", 0]
+            rows = [(*ids, i, item, *constants) for i, item in enumerate(items, first_index)]
+            cursor.executemany(f"{head} VALUES ({', '.join(['%s'] * 9)})", rows)
+
+
+def delete_lane(lane_id: UUID) -> None:
+    """Nothing refers to a lane, so the ORM's search for what does would be wasted."""
+    database = connection()
+    with database.cursor() as cursor:
+        cursor.execute(f"DELETE FROM {_EXECUTIONS} WHERE id = %s", _adapted(database, [lane_id]))
+
+
+def claim_on_postgresql(column: str, value: object, lease: dict[str, Any]) -> "Execution | None":
+    """Lease the longest-due execution whose `column` is `value`, in one statement."""
+    database = connection()
+    with database.cursor() as cursor:
+        cursor.execute(_claim(column, tuple(lease)), [*lease.values(), value])
+        row = cursor.fetchone()
+    return tables.Execution.from_db(database.alias, _all_columns(), row) if row else None
+
+
+@cache
+def _claim(column: str, lease: tuple[str, ...]) -> str:
+    return (
+        f"UPDATE {_EXECUTIONS} SET {_assignments('postgresql', lease)} WHERE id = ("
+        f"SELECT id FROM {_EXECUTIONS} WHERE {column} = %s AND due_at <= {CLOCK['postgresql']} "
+        "ORDER BY due_at LIMIT 1 FOR UPDATE SKIP LOCKED"
+        f") RETURNING {_names('postgresql', _all_columns())}"
+    )
+
+
+@lru_cache(maxsize=512)
+def _single_statement(
+    inserting: bool, columns: tuple[str, ...], records: int, changes: tuple[tuple[str, ...], ...]
+) -> str:
+    # The other writes read `owner`, so they happen only if the fence let its row be written.
+    own_row = _own_row("postgresql", inserting, columns)
+    parts = [f"owner AS ({own_row}{' ON CONFLICT DO NOTHING' * inserting} RETURNING requests)"]
+    if records:
+        names = ("execution_id", *COLUMNS)
+        types = (tables.StepRecord._meta.get_field(name).db_type(connection()) for name in names)  # type: ignore[union-attr]
+        row = f"({', '.join(f'%s::{type_}' for type_ in types)})"
+        parts.append(
+            f"records AS (INSERT INTO {_RECORDS} ({_names('postgresql', names)}) "
+            f"SELECT new.* FROM owner, (VALUES {', '.join([row] * records)}) AS new)"
+        )
+    parts += [
+        f"element{n} AS ({_change_element('postgresql', names)} AND EXISTS (SELECT FROM owner))"
+        for n, names in enumerate(changes)
+    ]
+    return f"WITH {', '.join(parts)} SELECT requests FROM owner"
+
+
+@cache
+def _own_row(vendor: str, inserting: bool, columns: tuple[str, ...]) -> str:
+    if inserting:
+        values = ", ".join(_placeholder(vendor, name) for name in columns)
+        return f"INSERT INTO {_EXECUTIONS} ({_names(vendor, columns)}) VALUES ({values})"
+    return (
+        f"UPDATE {_EXECUTIONS} SET {_assignments(vendor, columns)}, requests = requests & %s "
+        "WHERE id = %s AND token = %s AND version = %s AND requests & %s = 0"
+    )
+
+
+@cache
+def _insert_record(vendor: str) -> str:
+    names = ("execution_id", *COLUMNS)
+    return f"INSERT INTO {_RECORDS} ({_names(vendor, names)}) VALUES ({', '.join(['%s'] * len(names))})"
+
+
+@cache
+def _change_element(vendor: str, columns: tuple[str, ...]) -> str:
+    return f"UPDATE {_ELEMENTS} SET {_assignments(vendor, columns)} WHERE id = %s"
+
+
+def _assignments(vendor: str, columns: Sequence[str]) -> str:
+    return ", ".join(f"{_names(vendor, [n])} = {_placeholder(vendor, n)}" for n in columns)
+
+
+def _placeholder(vendor: str, column: str) -> str:
+    return f"{CLOCK[vendor]} + %s" if column in _FROM_NOW else "%s"
+
+
+def _names(vendor: str, columns: Sequence[str]) -> str:
+    quote = "`" if vendor == "mysql" else '"'
+    return ", ".join(f"{quote}{name}{quote}" for name in columns)
+
+
+@cache
+def _all_columns() -> tuple[str, ...]:
+    return tuple(column.attname for column in tables.Execution._meta.concrete_fields)
+
+
+def _row_of(execution: "Execution") -> list[Any]:
+    return [execution.__dict__[name] for name in _all_columns()]
+
+
+def _adapted(database: BaseDatabaseWrapper, values: Sequence[Any]) -> list[Any]:
+    def adapt(value: Any) -> Any:
+        if type(value) is UUID:
+            return value if database.features.has_native_uuid_field else value.hex
+        if type(value) is datetime:
+            return database.ops.adapt_datetimefield_value(value)
+        return value
+
+    return [adapt(value) for value in values]

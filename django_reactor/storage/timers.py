@@ -1,0 +1,43 @@
+"""Moves every stored timer closer, so that tests need not wait for them."""
+
+import time
+
+from django.db.models import F, Min
+
+from django_reactor.statuses import FINISHED, Status
+from django_reactor.storage import tables
+from django_reactor.storage.database import NEVER, Now
+
+
+def until_next_wait_ends() -> float | None:
+    """Seconds to the next retry, sleep or delay. Timeouts do not count."""
+    now = time.time()
+    unfinished = tables.Execution.objects.exclude(
+        status__in=[*FINISHED, Status.ABORTED, Status.BLOCKED]
+    )
+    records = tables.StepRecord.objects.filter(execution__in=unfinished, wake_at__gt=now)
+    waits = records.exclude(kind="interrupt").exclude(status="waiting")
+    delays = unfinished.filter(status__in=(Status.QUEUED, Status.ROLLING_BACK), due_at__gt=Now())
+    moments = waits.aggregate(first=Min("wake_at")), delays.aggregate(first=Min("due_at"))
+    return min((m["first"] - now for m in moments if m["first"] is not None), default=None)
+
+
+def fast_forward(seconds: float, *, interrupts_by: float) -> None:
+    """As if `seconds` had passed, but only `interrupts_by` for the timeouts of interrupts."""
+    records = tables.StepRecord.objects
+    for rows, column, shift in (
+        (tables.Execution.objects.all(), "due_at", seconds),
+        (tables.Execution.objects.all(), "stranded_at", seconds),
+        (tables.ElementOutcome.objects.all(), "due_at", seconds),
+        (records.exclude(kind="interrupt"), "wake_at", seconds),
+        (records.filter(kind="interrupt"), "wake_at", interrupts_by),
+        (tables.Interrupt.objects.all(), "expires_at", interrupts_by),
+    ):
+        rows.filter(**{f"{column}__lt": NEVER}).update(**{column: F(column) - shift})
+
+
+def until_next_timer() -> float | None:
+    """Seconds to the next timer of any kind."""
+    later = tables.Execution.objects.filter(due_at__gt=Now()).order_by("due_at")
+    seconds: float | None = later.values_list(F("due_at") - Now(), flat=True).first()
+    return seconds

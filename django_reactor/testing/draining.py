@@ -1,0 +1,51 @@
+"""`drain`: a worker in the test's own process, with no Redis and no waiting."""
+
+import threading
+from unittest.mock import patch
+from uuid import UUID
+
+from django_reactor.definition.durations import Duration, optional_seconds
+from django_reactor.engine.driver import carry_on_worker
+from django_reactor.storage import schedule, tables, timers
+from django_reactor.storage.database import Now
+
+#: Makes up for the database's clock and this process's being read a moment apart.
+_SLACK = 0.002
+
+
+def drain(advance: Duration | None = None) -> None:
+    """Run all background work here, until nothing is left that could run.
+
+    Retries, sleeps and delays are fast-forwarded. An interrupt, or a limit's `wait`, times out only
+    if that falls within `advance`. Rate limits admit everything.
+    """
+    left = optional_seconds(advance, "advance") or 0
+    with (
+        patch("django_reactor.dispatch.jobs.enqueue"),
+        patch("django_reactor.dispatch.wakeups.notify"),
+        patch("django_reactor.dispatch.rates.acquire", return_value=0.0),
+    ):
+        while True:
+            _run_what_is_due()
+            jump = timers.until_next_wait_ends()
+            if left > 0:
+                jump = min(filter(None, (jump, timers.until_next_timer(), left)))
+            if jump is None:
+                if _next_due() is None:
+                    return
+                continue
+            jump = max(jump, 0) + _SLACK
+            timers.fast_forward(jump, interrupts_by=min(jump, left + _SLACK) if left > 0 else 0)
+            left -= jump
+
+
+def _run_what_is_due() -> None:
+    never = threading.Event()
+    while execution_id := _next_due():
+        if execution := schedule.claim(execution_id):
+            carry_on_worker(execution, never)
+
+
+def _next_due() -> UUID | None:
+    due = tables.Execution.objects.filter(due_at__lte=Now()).order_by("due_at", "id")
+    return due.values_list("id", flat=True).first()

@@ -1,0 +1,3 @@
+from testproject.shop.reactors.checkout import Checkout
+
+__all__ = ["Checkout"]
