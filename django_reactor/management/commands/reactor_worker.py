@@ -1,0 +1,77 @@
+"""`manage.py reactor_worker`: the one process that background runs need."""
+
+import logging
+from argparse import ArgumentParser, ArgumentTypeError
+from typing import Any
+
+from django.core.exceptions import ImproperlyConfigured
+from django.core.management.base import BaseCommand, CommandError
+from django.db import Error as DatabaseError
+
+from django_reactor.storage import schedule
+from django_reactor.worker.process import Options
+from django_reactor.worker.queues import choose_queues
+from django_reactor.worker.supervisor import run_worker
+
+_LOG_FORMAT = "%(asctime)s [%(process)d] %(levelname)s %(message)s"
+
+
+class Command(BaseCommand):
+    help = "Run background reactors: RQ workers, timers and recovery in one."
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        parser.add_argument(
+            "args",
+            nargs="*",
+            metavar="queue",
+            help="The django-rq queues to serve. Default: every queue that a reactor uses.",
+        )
+        parser.add_argument(
+            "--processes", type=_count, default=1, metavar="N", help="Processes. Default: 1."
+        )
+        parser.add_argument(
+            "--threads", type=_count, default=1, metavar="N", help="Threads in each. Default: 1."
+        )
+        parser.add_argument("--burst", action="store_true", help="Exit once nothing is due.")
+
+    def handle(self, *names: str, **options: Any) -> None:
+        try:
+            queues = choose_queues(names)
+            processes, threads = _count(options["processes"]), _count(options["threads"])
+        except (ImproperlyConfigured, ArgumentTypeError) as error:
+            raise CommandError(error) from None
+        if options["burst"]:
+            _require_database(queues[0])
+        _set_up_logging(options["verbosity"])
+        run_worker(
+            Options(queues=queues, processes=processes, threads=threads, burst=options["burst"])
+        )
+
+
+def _count(given: object) -> int:
+    if not str(given).isdecimal() or (count := int(str(given))) < 1:
+        raise ArgumentTypeError(f"{given!r} is not a whole number of 1 or more.")
+    return count
+
+
+def _require_database(queue: str) -> None:
+    """A lasting worker waits for its database, but a burst is expected to end."""
+    try:
+        schedule.due(queue, 1)
+    except DatabaseError as error:
+        raise CommandError(
+            f"Cannot read the runs. Is the database up, and has `manage.py migrate` run? {error}"
+        ) from None
+
+
+def _set_up_logging(verbosity: int) -> None:
+    level = {0: logging.WARNING, 1: logging.INFO}.get(verbosity, logging.DEBUG)
+    for name in ("django_reactor", "rq"):
+        logger = logging.getLogger(name)
+        if not logger.hasHandlers():
+            handler = logging.StreamHandler()
+            handler.setFormatter(logging.Formatter(_LOG_FORMAT))
+            logger.addHandler(handler)
+            logger.setLevel(logger.level or level)
+    for name in ("rq.worker", "rq.job", "rq.queue"):
+        logging.getLogger(name).setLevel(logging.INFO if verbosity > 1 else logging.WARNING)

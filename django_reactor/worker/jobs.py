@@ -1,0 +1,59 @@
+"""The one RQ job. Any RQ worker with Django set up can run it."""
+
+import threading
+import time
+from collections.abc import Callable
+from contextvars import ContextVar
+from functools import partial
+from uuid import UUID
+
+from django.db import InterfaceError, OperationalError
+
+from django_reactor.dispatch.jobs import MAX_WAITING, enqueue
+from django_reactor.engine.driver import carry_on_worker
+from django_reactor.models import Execution
+from django_reactor.storage import schedule
+from django_reactor.worker.database import refresh_connections
+
+_TURN = 1.0
+"""How long a job goes on taking work, before other jobs and queues get their turn."""
+
+stop_event: ContextVar[threading.Event] = ContextVar("stop_event")
+"""What `reactor_worker` sets when it is told to stop. A stock RQ worker has none."""
+
+
+def carry(execution_id: str, queue: str) -> None:
+    """Carry this execution, if nobody else has, and then others that are due."""
+    take_turn(queue, first=UUID(execution_id))
+
+
+def take_turn(queue: str, first: UUID | None = None) -> bool:
+    """Carry due executions for about a second. True if it left before they ran out."""
+    stopping = stop_event.get(None) or threading.Event()
+    deadline = time.monotonic() + _TURN
+    while not stopping.is_set() and time.monotonic() < deadline:
+        execution = _claim(partial(schedule.claim, first)) if first else None
+        execution = execution or _claim(partial(schedule.claim_next, queue))
+        if execution is None:
+            return False
+        first = None
+        carry_on_worker(execution, stopping)
+    enqueue_due(queue)
+    return True
+
+
+def enqueue_due(queue: str) -> bool:
+    """See that the queue's due executions have jobs. True if there are any."""
+    work = schedule.due(queue, MAX_WAITING)
+    enqueue(queue, work)
+    return bool(work)
+
+
+def _claim(claim: Callable[[], Execution | None]) -> Execution | None:
+    refresh_connections()
+    try:
+        return claim()
+    except (InterfaceError, OperationalError):
+        # The database may have restarted since the last ping.
+        refresh_connections(ping=True)
+        return claim()

@@ -1,0 +1,161 @@
+"""One worker process: an RQ worker in each thread, with timers and presence beside them."""
+
+import logging
+import os
+import threading
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+
+import django_rq
+from django.db import connections
+from redis import RedisError
+
+from django_reactor.dispatch.link import private_client
+from django_reactor.worker.activity import Activity
+from django_reactor.worker.database import refresh_connections
+from django_reactor.worker.jobs import stop_event, take_turn
+from django_reactor.worker.presence import Presence
+from django_reactor.worker.rq_worker import ReactorWorker
+from django_reactor.worker.timers import TICK, Timers, keep_pruning
+from django_reactor.worker.trouble import Trouble
+
+logger = logging.getLogger("django_reactor")
+
+_BLOCK = 0.5
+"""How long a thread waits for a job before it looks whether it should stop."""
+_BURST_TICK = 0.05
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    queues: Sequence[str]
+    processes: int
+    threads: int
+    burst: bool
+
+
+class WorkerProcess:
+    def __init__(
+        self, options: Options, stopping: threading.Event, activity: Activity, number: int = 0
+    ) -> None:
+        self._options = options
+        self._stopping = stopping
+        self._activity = activity
+        self._number = number
+        self._redis = private_client(django_rq.get_connection(options.queues[0]))
+        self._on_main_thread = (
+            options.threads == 1 and threading.current_thread() is threading.main_thread()
+        )
+        self._workers = [
+            ReactorWorker(options.queues, self._redis, on_main_thread=self._on_main_thread)
+            for _ in range(options.threads)
+        ]
+        self._presence = Presence(self._workers, self._redis)
+        self._timers = Timers(options.queues)
+
+    def run(self) -> None:
+        """Work until `stopping` is set and the steps in flight have ended."""
+        finished = threading.Event()
+        self._presence.report()
+        logger.info(
+            "Worker %d is ready. Queues: %s. Threads: %d.",
+            os.getpid(),
+            ", ".join(self._options.queues),
+            self._options.threads,
+        )
+        helpers = [
+            _start("presence", partial(self._presence.keep_up, finished)),
+            _start(
+                "timers", self._keep_time_until_quiet if self._options.burst else self._keep_time
+            ),
+            _start("pruning", partial(keep_pruning, self._stopping)),
+        ]
+        try:
+            self._serve_on_every_thread()
+        finally:
+            self._stopping.set()
+            finished.set()
+            for helper in helpers:
+                helper.join()
+            self._redis.connection_pool.disconnect()
+        logger.info("Worker %d has stopped.", os.getpid())
+
+    def _serve_on_every_thread(self) -> None:
+        if self._on_main_thread:
+            self._serve(0)  # Only here can SIGALRM interrupt a step that overruns.
+            return
+        numbers = range(self._options.threads)
+        for thread in [_start(f"worker-{n}", partial(self._serve, n)) for n in numbers]:
+            thread.join()
+
+    def _serve(self, thread: int) -> None:
+        token = stop_event.set(self._stopping)
+        trouble = Trouble("Taking a job")
+        while not self._stopping.is_set():
+            if not self._presence.suspended:
+                with trouble.survived():
+                    self._take_job(thread)
+            if self._presence.suspended or trouble.ongoing:
+                self._stopping.wait(_BLOCK)
+        stop_event.reset(token)
+
+    def _take_job(self, thread: int) -> None:
+        worker = self._workers[thread]
+        try:
+            taken = worker.next_job(_BURST_TICK if self._options.burst else _BLOCK)
+        except RedisError:
+            self._work_without_redis(thread)
+            return
+        if taken:
+            with self._activity.working(self._number, thread):
+                worker.execute_job(*taken)
+
+    def _work_without_redis(self, thread: int) -> None:
+        """Jobs are only hints, so poll the database instead. `Presence` logs the outage."""
+        if self._timers.found_work:
+            with self._activity.working(self._number, thread):
+                try:
+                    unfinished = [take_turn(queue) for queue in self._options.queues]
+                finally:
+                    refresh_connections()
+            if any(unfinished):
+                return
+        self._stopping.wait(TICK)
+
+    def _keep_time(self) -> None:
+        while not self._stopping.is_set():
+            self._timers.tick()
+            self._stopping.wait(self._timers.until_next_tick)
+
+    def _keep_time_until_quiet(self) -> None:
+        """Stop after two quiet ticks in a row: a job just taken is, for a moment, seen nowhere."""
+        last_rest = None
+        while not self._stopping.is_set() and not self._presence.suspended:
+            rest = self._activity.rest_mark()
+            self._timers.tick()
+            if self._timers.found_work or self._jobs_are_waiting():
+                rest = None
+            if rest is not None and rest == last_rest == self._activity.rest_mark():
+                break
+            last_rest = rest
+            self._stopping.wait(_BURST_TICK)
+        self._stopping.set()
+
+    def _jobs_are_waiting(self) -> bool:
+        with suppress(RedisError):
+            return any(queue.count for queue in self._workers[0].queues)
+        return False
+
+
+def _start(name: str, work: Callable[[], None]) -> threading.Thread:
+    def run() -> None:
+        try:
+            work()
+        finally:
+            connections.close_all()
+
+    thread = threading.Thread(target=run, name=f"reactor-{name}")
+    thread.start()
+    return thread

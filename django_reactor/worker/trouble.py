@@ -1,0 +1,41 @@
+"""Lets a loop outlive its errors without filling the log with them."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from django.db import Error as DatabaseError
+from redis import RedisError
+
+logger = logging.getLogger("django_reactor")
+
+
+class Trouble:
+    """Logs a failure when it begins, when it changes kind, and when it ends."""
+
+    def __init__(self, subject: str) -> None:
+        self._subject = subject
+        self._kind: type[Exception] | None = None
+
+    @property
+    def ongoing(self) -> bool:
+        return self._kind is not None
+
+    @contextmanager
+    def survived(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            if type(error) is not self._kind:
+                logger.error(
+                    "%s failed, and will be tried again. %s: %s",
+                    self._subject,
+                    type(error).__name__,
+                    " ".join(str(error).split()),
+                    exc_info=not isinstance(error, DatabaseError | RedisError),
+                )
+            self._kind = type(error)
+        else:
+            if self._kind:
+                logger.info("%s works again.", self._subject)
+            self._kind = None
