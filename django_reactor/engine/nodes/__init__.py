@@ -15,7 +15,7 @@ _stages: WeakKeyDictionary[Plan, list[Stage]] = WeakKeyDictionary()
 def of_plan(plan: Plan) -> list[Stage]:
     """What the coordinator walks forward."""
     if (stages := _stages.get(plan)) is None:
-        stages = _stages[plan] = []
+        stages = []
         meta = plan.meta
         if meta.background:
             stages.append(HandOver())
@@ -25,6 +25,8 @@ def of_plan(plan: Plan) -> list[Stage]:
             _kinds()[step.kind](step).join(stages)
             if name == meta.background_after:
                 stages.append(HandOver())
+        # Only once it is whole: another thread would take a part of it for the entire plan.
+        _stages[plan] = stages
     return stages
 
 
