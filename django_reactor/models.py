@@ -7,7 +7,7 @@ no constraint, since checking one would lock the run's row for every lane of a f
 
 import os
 import time
-from typing import Any, ClassVar, TypeVar
+from typing import Any, ClassVar, Self, TypeVar
 from uuid import UUID
 
 from django.db import models
@@ -53,7 +53,7 @@ class Execution(models.Model):
     key = models.TextField(blank=True, default="")
     key_digest = models.UUIDField(null=True, blank=True, unique=True)
     #: The primary key of the user who started it over HTTP.
-    started_by = models.CharField(max_length=191, null=True, blank=True)
+    started_by = models.CharField(max_length=191, blank=True, default="")
     trace_context = models.TextField(blank=True, default="")
 
     parent = models.ForeignKey("self", SET_NULL, related_name="children", null=True, **_LINK)
@@ -98,7 +98,7 @@ class Execution(models.Model):
     #: Since when workers have left it to others, for lack of its code.
     stranded_at = models.FloatField(null=True, blank=True)
 
-    objects: ClassVar[JournalManager["Execution"]] = JournalManager()
+    objects: ClassVar[JournalManager[Self]] = JournalManager()
 
     class Meta:
         verbose_name = _("run")
@@ -153,7 +153,7 @@ class StepRecord(models.Model):
     started_at = models.DateTimeField(default=timezone.now)
     finished_at = models.DateTimeField(null=True, blank=True)
 
-    objects: ClassVar[JournalManager["StepRecord"]] = JournalManager()
+    objects: ClassVar[JournalManager[Self]] = JournalManager()
 
     class Meta:
         default_permissions = ()
@@ -176,11 +176,12 @@ class Map(models.Model):
     cursor = models.IntegerField(default=0)
     #: The round of rollback that lanes are working on. Null while they go forward.
     round = models.IntegerField(null=True, blank=True)
-    #: What stopped a fan-out: its first failure, or a halt's reason.
+    #: What stopped a fan-out: its first failure, or a halt.
     failure = models.TextField(blank=True, default="")
-    halt = models.TextField(null=True, blank=True)
+    halted = models.BooleanField(default=False)
+    halt_reason = models.TextField(blank=True, default="")
 
-    objects: ClassVar[JournalManager["Map"]] = JournalManager()
+    objects: ClassVar[JournalManager[Self]] = JournalManager()
 
     class Meta:
         default_permissions = ()
@@ -191,7 +192,7 @@ class Map(models.Model):
     @property
     def stopped(self) -> bool:
         """Whether no element may go forward any more."""
-        return bool(self.failure) or self.halt is not None or self.round is not None
+        return bool(self.failure) or self.halted or self.round is not None
 
 
 class ElementOutcome(models.Model):
@@ -216,7 +217,7 @@ class ElementOutcome(models.Model):
     #: When a lane should take it again.
     due_at = models.FloatField(null=True, blank=True)
 
-    objects: ClassVar[JournalManager["ElementOutcome"]] = JournalManager()
+    objects: ClassVar[JournalManager[Self]] = JournalManager()
 
     class Meta:
         default_permissions = ()
@@ -253,7 +254,7 @@ class Interrupt(models.Model):
     expires_at = models.FloatField(null=True, blank=True)
     payload = models.TextField(blank=True, default="")
 
-    objects: ClassVar[JournalManager["Interrupt"]] = JournalManager()
+    objects: ClassVar[JournalManager[Self]] = JournalManager()
 
     class Meta:
         default_permissions = ()
@@ -268,7 +269,7 @@ class HoldKey(models.Model):
     digest = models.UUIDField(primary_key=True)
     touched = models.BooleanField(default=True)
 
-    objects: ClassVar[JournalManager["HoldKey"]] = JournalManager()
+    objects: ClassVar[JournalManager[Self]] = JournalManager()
 
     class Meta:
         default_permissions = ()
@@ -301,7 +302,7 @@ class Hold(models.Model):
     #: A time by which its period is over.
     keep_until = models.FloatField(null=True, blank=True)
 
-    objects: ClassVar[JournalManager["Hold"]] = JournalManager()
+    objects: ClassVar[JournalManager[Self]] = JournalManager()
 
     class Meta:
         default_permissions = ()

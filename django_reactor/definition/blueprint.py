@@ -60,7 +60,7 @@ def _declare_inputs(reactor: type, declarer: type) -> None:
     }
     for name, default in vars(declarer).items():
         # A bare assignment gives an inherited input another default.
-        inherited = getattr(super(reactor, reactor), name, None)  # type: ignore[arg-type]
+        inherited = getattr(super(reactor, reactor), name, None)
         if isinstance(inherited, Input) and not isinstance(default, Construct | Input):
             annotations.setdefault(name, inherited.annotation)
     for name, annotation in annotations.items():

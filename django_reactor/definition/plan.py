@@ -80,7 +80,7 @@ class Plan:
     def only(self, name: str) -> "Plan":
         """The plan of an async step's own run, in which it is an ordinary step."""
         if name not in self._units:
-            step = copy(self.locate(name, AsyncStepDefinition, self.name)[1])
+            step: StepDefinition = copy(self.locate(name, AsyncStepDefinition, self.name)[1])
             step.__class__, step.pivot = StepDefinition, False
             unit = self._units[name] = object.__new__(Plan)
             unit.reactor, unit.inputs, unit.meta = self.reactor, self.inputs, Meta(name=self.name)

@@ -38,7 +38,7 @@ class Retry:
         optional_seconds(self.max_delay, "Retry's max_delay", DefinitionError)
 
     def delay_after(self, error: BaseException, failures: int) -> float | None:
-        """Seconds until the next attempt, or None if `error`, the latest of `failures`, is final."""
+        """Seconds until the next attempt, or None if `error`, the last of `failures`, is final."""
         if failures >= self.max_attempts or not isinstance(error, self.on):
             return None
         if isinstance(error, Failure):

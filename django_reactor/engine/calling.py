@@ -44,10 +44,10 @@ def call(function: Callable[[], Any], timeout: float | None) -> Any:
     raise TimeoutError(f"The attempt took longer than its timeout of {timeout:g} s.") from cause
 
 
-async def _await(body: Awaitable[Any], timeout: float | None) -> Any:
+async def _await(body: Awaitable[Any], seconds: float | None) -> Any:
     if caller := cancellation.get():
         caller.body = asyncio.current_task()
-    limit = asyncio.timeout(timeout)
+    limit = asyncio.timeout(seconds)
     try:
         async with limit:
             return await body

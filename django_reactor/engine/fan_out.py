@@ -28,16 +28,16 @@ class FanOut:
         return self.frame.journal.transact(self._supervise)
 
     def roll_back(self) -> Wait | None:
-        """None once lanes have done it, or, in a caller, once it may roll the elements back itself."""
+        """None once lanes have done it, or once a caller may roll the elements back itself."""
         return self.frame.journal.transact(self._supervise_rollback)
 
     def _supervise(self) -> Answer:
         map_ = self._locked_map()
         if map_.failure:
             return Failed(failures.loads(map_.failure))
-        if map_.halt is not None:
+        if map_.halted:
             # An element still running may yet fail, and a failure beats a halt.
-            return self.busy if lanes.live(self.run_id, map_.path) else Halted(map_.halt)
+            return self.busy if lanes.live(self.run_id, map_.path) else Halted(map_.halt_reason)
         return self._keep_lanes_going() or DONE
 
     def _supervise_rollback(self) -> Wait | None:
@@ -49,7 +49,7 @@ class FanOut:
             lanes.turn_back(map_, owner.execution.round)
         if not owner.in_caller:
             return self._keep_lanes_going()
-        # A caller takes the elements in turn, so none may keep a lock that a later one's undo needs.
+        # A caller takes the elements in turn, so none may keep a lock that another's undo needs.
         inside = holds.of_run(self.run_id).filter(path__startswith=f"{map_.path}[")
         holds.release(inside.filter(kind__in=holds.MUTEXES))
         return None

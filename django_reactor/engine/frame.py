@@ -41,7 +41,7 @@ class Frame:
         inputs: Trees,
         ledger: Ledger,
         prefix: str = "",
-        element: tuple[int, int] | tuple[None, None] = (None, None),
+        element: tuple[int | None, int | None] = (None, None),
         held: Held | None = None,
         past_pivot: bool = False,
     ) -> None:
@@ -57,7 +57,7 @@ class Frame:
                 self.note_result(name, codec.loads(last.value))
 
     def child(self, step: Construct, plan: Plan, inputs: Trees) -> "Frame":
-        element: Any = self.element_id, self.index
+        element = self.element_id, self.index
         prefix = f"{self.prefix}{step.name}."
         return Frame(
             self.owner, plan, inputs, self.ledger, prefix, element, self.held, self.past_pivot

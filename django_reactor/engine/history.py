@@ -52,7 +52,7 @@ class History:
         return COMPENSATE if started else None
 
     def failures(self, action: str, round_: int) -> int:
-        """The failed attempts that count against its retries: `undo()` and `recover()` start afresh."""
+        """The attempts that count against its retries. `undo()` and `recover()` start afresh."""
         count = 0
         for entry in self.of(action):
             if entry.status == StepStatus.BLOCKED:

@@ -52,7 +52,7 @@ def invoke(frame: Frame, step: StepDefinition, entry: Entry, arguments: dict[str
             instance = callee.step_class()
         else:
             instance = object.__new__(frame.plan.reactor)
-            instance._read = frame.read
+            instance.__dict__["_read"] = frame.read
             for name in arguments.keys() & frame.inputs.keys() - {
                 *step.computed,
                 "result",

@@ -135,7 +135,7 @@ class LaneCarrier(Carrier):
         self.owner.between_elements = True
         answer = elements.run(element, frame) if forward else elements.roll_back(element, frame)
         if isinstance(answer, Halted):
-            self._stop_map(halt=answer.reason)
+            self._stop_map(halted=True, halt_reason=answer.reason)
         elif isinstance(answer, Failed):
             if elements.step.fail_fast:
                 self._stop_map(failure=failures.dumps(answer.failure))
@@ -153,7 +153,7 @@ class LaneCarrier(Carrier):
             return Wait(answer.reason, until=time.time() + min(due_in or 1, 1))
         return None
 
-    def _stop_map(self, **cause: str) -> None:
+    def _stop_map(self, **cause: object) -> None:
         def stop() -> None:
             requests.lock(self.run_id)
             lanes.stop_map(maps.get(self.run_id, self.execution.parent_path), **cause)

@@ -27,7 +27,7 @@ class Launch:
     #: Inputs that a default factory made up, which a repeat of the same request would not match.
     generated: Collection[str]
     key: object
-    started_by: str | None = None
+    started_by: str = ""
 
     def run(self) -> tuple["Execution", Failure | None]:
         if self.plan.meta.background:

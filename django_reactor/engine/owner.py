@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 _STOP_HOOKS = int(Request.UNDO | Request.ABORT | Request.BLOCK | Request.ABANDON)
 _STOP_BODIES = _STOP_HOOKS | int(Request.HALT)
 _DRAIN = int(Request.DRAIN)
-#: A database error with the connection intact may be a user's bad query, so it is not retried for ever.
+#: With the connection intact, a database error may be a user's bad query, so retries are few.
 _MAX_HICCUPS = 3
 _LOOK_EVERY = 0.25
 

@@ -43,7 +43,7 @@ async def awaiting(call: Callable[[], T]) -> T:
 
 
 def _needs_the_callers_connection() -> bool:
-    """Another connection would see neither an open transaction nor, reliably, a database in memory."""
+    """Another connection could share neither an open transaction nor a database in memory."""
     return any(
         database.in_atomic_block or (database.vendor == "sqlite" and database.is_in_memory_db())  # type: ignore[attr-defined]
         for database in connections.all()

@@ -52,7 +52,7 @@ class Reactor(Blueprint, Generic[T]):
     async def astart(self, key: str | None = None, delay: Duration | None = None) -> Run[T]:
         return await awaiting(partial(self.start, key, delay))
 
-    def _launch(self, key: object, started_by: str | None = None) -> Launch:
+    def _launch(self, key: object, started_by: str = "") -> Launch:
         return Launch(self._plan, self._trees, self._generated, key, started_by)
 
     def _accept(self, data: object) -> None:

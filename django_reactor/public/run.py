@@ -107,9 +107,5 @@ class Run(RunRecord[T]):
         return self
 
 
-class _Unit(Run[Any]):
-    """Gives the codec a class for the tag of a dispatched unit, which is read as a plain `Run`."""
-
-
 codec.register_handle(Run, "run", lambda run: str(run.id), lambda text: Run(UUID(text)))
-codec.register_handle(_Unit, UNIT, lambda run: str(run.id), lambda text: Run(UUID(text)))
+codec.register_reader(UNIT, lambda text: Run(UUID(text)))

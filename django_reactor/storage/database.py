@@ -55,9 +55,9 @@ def now() -> float:
 
 def digest(*parts: object) -> UUID:
     """A short stand-in for a key, which every database indexes and compares exactly."""
-    return UUID(
-        bytes=hashlib.blake2b(ascii(tuple(map(str, parts))).encode(), digest_size=16).digest()
-    )
+    hashed = hashlib.blake2b(ascii(tuple(map(str, parts))).encode(), digest_size=16)
+    # MariaDB's uuid column refuses some patterns of the version's bits.
+    return UUID(bytes=hashed.digest(), version=4)
 
 
 @contextmanager
@@ -135,7 +135,7 @@ def lost_connection(database: BaseDatabaseWrapper, error: BaseException, had: ob
 
 
 def application_transaction() -> AbstractContextManager[object]:
-    """Where the journal has a database of its own, an atomic step's writes go to the default one."""
+    """If the journal has a database to itself, an atomic step writes to the default one."""
     return nullcontext() if config().database == DEFAULT_DB_ALIAS else transaction.atomic()
 
 

@@ -131,7 +131,7 @@ def unblock(run_id: UUID) -> None:
     blocked.update(parked=Status.WAITING, due_at=Now(), failure="")
 
 
-def stop_map(map_: "Map", **cause: str) -> None:
+def stop_map(map_: "Map", **cause: object) -> None:
     """Record the failure or the halt that ends a fan-out, and let no new element start."""
     if not map_.failure:
         tables.Map.objects.filter(id=map_.id).update(**cause)

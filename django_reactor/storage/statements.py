@@ -96,7 +96,7 @@ def insert_elements(run_id: UUID, map_id: UUID, first_index: int, items: Sequenc
                 [*ids, first_index, "\n".join(items)],
             )
         else:
-            constants = ["pending", "", "", "", 0]
+            constants: list[Any] = ["pending", "", "", "", 0]
             rows = [(*ids, i, item, *constants) for i, item in enumerate(items, first_index)]
             cursor.executemany(f"{head} VALUES ({', '.join(['%s'] * 9)})", rows)
 
@@ -108,7 +108,7 @@ def delete_lane(lane_id: UUID) -> None:
         cursor.execute(f"DELETE FROM {_EXECUTIONS} WHERE id = %s", _adapted(database, [lane_id]))
 
 
-def claim_on_postgresql(column: str, value: object, lease: dict[str, Any]) -> "Execution | None":
+def claim_on_postgresql(column: str, value: Any, lease: dict[str, Any]) -> "Execution | None":
     """Lease the longest-due execution whose `column` is `value`, in one statement."""
     database = connection()
     with database.cursor() as cursor:
@@ -136,7 +136,7 @@ def _single_statement(
     parts = [f"owner AS ({own_row}{' ON CONFLICT DO NOTHING' * inserting} RETURNING requests)"]
     if records:
         names = ("execution_id", *COLUMNS)
-        types = (tables.StepRecord._meta.get_field(name).db_type(connection()) for name in names)  # type: ignore[union-attr]
+        types = (tables.StepRecord._meta.get_field(name).db_type(connection()) for name in names)
         row = f"({', '.join(f'%s::{type_}' for type_ in types)})"
         parts.append(
             f"records AS (INSERT INTO {_RECORDS} ({_names('postgresql', names)}) "
@@ -163,7 +163,8 @@ def _own_row(vendor: str, inserting: bool, columns: tuple[str, ...]) -> str:
 @cache
 def _insert_record(vendor: str) -> str:
     names = ("execution_id", *COLUMNS)
-    return f"INSERT INTO {_RECORDS} ({_names(vendor, names)}) VALUES ({', '.join(['%s'] * len(names))})"
+    values = ", ".join(["%s"] * len(names))
+    return f"INSERT INTO {_RECORDS} ({_names(vendor, names)}) VALUES ({values})"
 
 
 @cache

@@ -1,4 +1,4 @@
-"""The models, imported on first use, so that the package can be imported before `django.setup()`."""
+"""The models, imported on first use, so that the package imports before `django.setup()`."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING

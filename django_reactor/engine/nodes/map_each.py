@@ -45,8 +45,8 @@ class MapNode(ParentNode[MapDefinition]):
         map_ = self._stored(frame)
         if not map_.fan_out:
             frame.journal.transact(partial(maps.drop_unstarted, map_))
-        elif answer := FanOut(frame, self.step, map_).roll_back():
-            return answer
+        elif wait := FanOut(frame, self.step, map_).roll_back():
+            return wait
         if not map_.fan_out or frame.owner.in_caller:
             elements = self._elements(frame, map_)
             for element in maps.owing(map_, frame.owner.execution.round):

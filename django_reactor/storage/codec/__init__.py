@@ -11,7 +11,12 @@ from django_reactor.storage.codec.decoder import (
 )
 from django_reactor.storage.codec.encoder import encode
 from django_reactor.storage.codec.encryption import secrets_in
-from django_reactor.storage.codec.handles import handle, handle_text, register_handle
+from django_reactor.storage.codec.handles import (
+    handle,
+    handle_text,
+    register_handle,
+    register_reader,
+)
 from django_reactor.storage.codec.presentation import plain
 from django_reactor.storage.codec.rows import is_row
 from django_reactor.storage.codec.tree import Tree, dumps, loads
@@ -30,6 +35,7 @@ __all__ = [
     "loads",
     "plain",
     "register_handle",
+    "register_reader",
     "same",
     "secrets_in",
     "show",

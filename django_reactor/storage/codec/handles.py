@@ -17,6 +17,11 @@ def register_handle(
 ) -> None:
     """Store instances of `cls` and its subclasses by text. `from_text` must make no query."""
     _writers[cls] = lambda value: handle(tag, to_text(value))
+    register_reader(tag, from_text)
+
+
+def register_reader(tag: str, from_text: Callable[[str], object]) -> None:
+    """For a handle that only `handle` writes."""
     _readers[tag] = from_text
 
 
