@@ -1,14 +1,24 @@
 """pydantic validation that understands Django models and reports an `InputError`."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import cached_property, partial
 from typing import Any, NewType, cast, get_type_hints
 
 from django.core.exceptions import ObjectDoesNotExist
 from django.core.exceptions import ValidationError as DjangoValidationError
+from django.db import DataError
 from django.db.models import Model
-from pydantic import BaseModel, ConfigDict, TypeAdapter, ValidationError, create_model
-from pydantic_core import PydanticCustomError, SchemaValidator, core_schema
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    GetCoreSchemaHandler,
+    TypeAdapter,
+    ValidationError,
+    create_model,
+)
+from pydantic_core import CoreSchema, PydanticCustomError, SchemaValidator, core_schema
 
 from django_reactor.errors import InputError
 
@@ -24,6 +34,26 @@ WHOLE = "__all__"
 
 class RequestUser:
     """`Annotated[User, RequestUser]`: over HTTP this field is the request's user."""
+
+    _user: ContextVar[object] = ContextVar("request_user")
+
+    @classmethod
+    @contextmanager
+    def being(cls, user: object) -> Iterator[None]:
+        """Within this block every such field is `user`, whatever the data says."""
+        token = cls._user.set(user)
+        try:
+            yield
+        finally:
+            cls._user.reset(token)
+
+    @classmethod
+    def substitute(cls, given: object) -> object:
+        return cls._user.get(given)
+
+    @classmethod
+    def __get_pydantic_core_schema__(cls, source: Any, handler: GetCoreSchemaHandler) -> CoreSchema:
+        return core_schema.no_info_before_validator_function(cls.substitute, handler(source))
 
 
 class Validator:
@@ -113,5 +143,12 @@ def _instance_of(model: type[Model], value: Any) -> Model:
         raise PydanticCustomError("model", "Input should be a {model} or its primary key", name)
     try:
         return model._base_manager.get(pk=value)
-    except (ObjectDoesNotExist, DjangoValidationError, TypeError, ValueError, OverflowError):
+    except (
+        ObjectDoesNotExist,
+        DjangoValidationError,
+        DataError,
+        TypeError,
+        ValueError,
+        OverflowError,
+    ):
         raise PydanticCustomError("missing_row", "No {model} has this primary key", name) from None

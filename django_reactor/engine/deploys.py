@@ -3,10 +3,11 @@
 from typing import TYPE_CHECKING
 
 from django_reactor.definition import paths
+from django_reactor.definition.construct import Construct
 from django_reactor.definition.plan import Plan
 from django_reactor.engine.history import COMPENSATE, RUN, SUCCESSES
 from django_reactor.errors import CodeMismatch
-from django_reactor.storage import tables
+from django_reactor.storage import codec, tables
 
 if TYPE_CHECKING:
     from django_reactor.models import Execution
@@ -43,6 +44,24 @@ def outline_accepting_losses(run: "Execution", plan: Plan) -> str:
 def outline_for_undo(run: "Execution", plan: Plan) -> str:
     """For `undo()`: nothing blocks it, and each hook that is gone becomes a rollback failure."""
     return " ".join(sorted(set(run.outline.split()) & set(plan.outline.split())))
+
+
+def require_kind(step: Construct, recorded: str) -> None:
+    if recorded != step.kind:
+        raise CodeMismatch(
+            f"{step.name!r} began as a {recorded} and is now a {step.kind}. "
+            "Restore it until this run has ended, or undo the run."
+        )
+
+
+def default_added_since(plan: Plan, name: str) -> codec.Tree:
+    field = plan.inputs.model.model_fields.get(name)
+    if field is None or field.is_required():
+        raise CodeMismatch(
+            f"{plan.name} now needs {name!r}, which this run does not have. "
+            "If it is a new input, give it a default; if it was renamed, restore its name."
+        )
+    return codec.encode(field.get_default(call_default_factory=True, validated_data={}), name)
 
 
 def _begun(run: "Execution", gone: set[str]) -> tuple[list[str], list[str]]:

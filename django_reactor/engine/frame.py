@@ -10,7 +10,7 @@ from django_reactor.definition.context import Context
 from django_reactor.definition.outcomes import Failure
 from django_reactor.definition.plan import Plan
 from django_reactor.definition.sources import Source
-from django_reactor.engine import history, values
+from django_reactor.engine import deploys, history, values
 from django_reactor.engine.answers import DONE, UNCLEAN, Answer, Failed, Wait
 from django_reactor.engine.history import (
     COMPENSATE,
@@ -24,7 +24,6 @@ from django_reactor.engine.history import (
 )
 from django_reactor.engine.owner import Owner
 from django_reactor.engine.values import LazyValues, Trees
-from django_reactor.errors import CodeMismatch
 from django_reactor.statuses import Status, StepStatus
 from django_reactor.storage import codec, failures, marks
 from django_reactor.storage.entries import Entry
@@ -76,7 +75,7 @@ class Frame:
         if name in self.results:
             return self.results[name]
         if name not in self.inputs:
-            self.inputs[name] = self._default_added_since(name)
+            self.inputs[name] = deploys.default_added_since(self.plan, name)
         return self.inputs[name]
 
     def read(self, name: str, optional: bool = False) -> Any:
@@ -99,15 +98,6 @@ class Frame:
             LazyValues(self.inputs),
             LazyValues(self.results),
         )
-
-    def _default_added_since(self, name: str) -> codec.Tree:
-        field = self.plan.inputs.model.model_fields.get(name)
-        if field is None or field.is_required():
-            raise CodeMismatch(
-                f"{self.plan.name} now needs {name!r}, which this run does not have. "
-                "If it is a new input, give it a default; if it was renamed, restore its name."
-            )
-        return codec.encode(field.get_default(call_default_factory=True, validated_data={}), name)
 
     # Writing
 

@@ -5,10 +5,10 @@ from typing import Any, Generic, Protocol
 from typing_extensions import TypeVar
 
 from django_reactor.definition.construct import Construct
-from django_reactor.engine import units
+from django_reactor.engine import deploys, units
 from django_reactor.engine.answers import DONE, UNCLEAN, Answer
 from django_reactor.engine.frame import Frame
-from django_reactor.engine.history import COMPLETED, FAILED, RUN, UNDO
+from django_reactor.engine.history import COMPLETED, FAILED, RUN, UNDO, History
 from django_reactor.errors import CodeMismatch
 
 S = TypeVar("S", bound=Construct, default=Any)
@@ -42,7 +42,7 @@ class Node(Generic[S]):
         if step.name in frame.results:
             return DONE
         if (history := frame.histories.get(step.name)) and history.entries:
-            self._require_kind(history.entries[0].kind)
+            deploys.require_kind(step, history.entries[0].kind)
         try:
             return units.wait_for(frame, step.reads) or self.run(frame)
         except BaseException as error:
@@ -61,8 +61,7 @@ class Node(Generic[S]):
             if final and last.round == frame.owner.execution.round:
                 return UNCLEAN
         try:
-            if not step.has_hook(action) and any(action in e.hooks for e in history.of(RUN)):
-                self.lost_hook(action)
+            self.require_hook(history, action)
             return self.undo(frame) if action == UNDO else self.compensate(frame)
         except BaseException as error:
             if frame.owner.must_propagate(error, action):
@@ -70,18 +69,13 @@ class Node(Generic[S]):
             entry = frame.entry(step, action, 1 + len(history.of(action)))
             return frame.fail(entry, frame.failure_of(error, step.name))
 
-    def lost_hook(self, action: str) -> None:
+    def require_hook(self, history: History, action: str) -> None:
+        if self.step.has_hook(action) or not any(action in e.hooks for e in history.of(RUN)):
+            return
         raise CodeMismatch(
             f"The {self.step.kind} {self.step.name!r} had its {action} when it ran, but this code "
             "has none. Restore it and call undo() again, or clean up by hand."
         )
-
-    def _require_kind(self, recorded: str) -> None:
-        if recorded != self.step.kind:
-            raise CodeMismatch(
-                f"{self.step.name!r} began as a {recorded} and is now a {self.step.kind}. "
-                "Restore it until this run has ended, or undo the run."
-            )
 
 
 class ParentNode(Node[S]):
@@ -99,5 +93,5 @@ class ParentNode(Node[S]):
 
     compensate = undo
 
-    def lost_hook(self, action: str) -> None:
+    def require_hook(self, history: History, action: str) -> None:
         """The children report their own."""
