@@ -66,7 +66,7 @@ class Launch:
             if not str(self.key).strip():
                 raise InputError({"key": ["It must not be empty. Leave it out for no key."]}, "key")
             columns["key"] = readable(self.key)
-            columns["key_digest"] = database.digest(self.plan.name, self.started_by, self.key)
+            columns["key_digest"] = database.key_digest(self.plan.name, self.started_by, self.key)
         return starting.new_run(self.plan, self.inputs, started_by=self.started_by, **columns)
 
     def _first_with_key(self, run: "Execution") -> "Execution":

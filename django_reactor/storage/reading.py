@@ -39,12 +39,17 @@ def in_flight(run_id: UUID) -> list[Entry]:
     return [Entry.from_flight(text) for text in owners.values_list("current", flat=True) if text]
 
 
+def failed_hook_records(run: "Execution") -> "QuerySet[StepRecord]":
+    """Only the latest round's, since it has tried those of earlier rounds again."""
+    final = records(run.id).filter(round=run.round, status=StepStatus.FAILED, wake_at=None)
+    return final.exclude(action="run")
+
+
 def failed_hooks(run: "Execution") -> list[tuple[str, str, str]]:
-    """The path, action and reason of each. A later round has tried those of earlier ones again."""
+    """The path, action and reason of each."""
     if not run.rollback_failed:
         return []
-    final = records(run.id).filter(round=run.round, status=StepStatus.FAILED, wake_at=None)
-    rows = final.exclude(action="run").values_list("path", "action", "failure")
+    rows = failed_hook_records(run).values_list("path", "action", "failure")
     return [
         (path.removesuffix("."), action, json.loads(text)["reason"]) for path, action, text in rows
     ]

@@ -67,8 +67,8 @@ class Reaper:
                 _orphan(execution, _last_heard_of(execution))
 
 
-def reap(run_id: UUID) -> None:
-    """Take over this run's lease if it has lapsed, for a caller that cannot count on workers."""
+def reap(run_id: UUID | None = None) -> None:
+    """Take over this run's lapsed lease, or any, for a caller that cannot count on workers."""
     reaper = Reaper(only=run_id)
     give_up = time.monotonic() + 8 * beat_interval()
     while reaper.sweep() and time.monotonic() < give_up:
