@@ -7,12 +7,10 @@ from contextvars import ContextVar
 from functools import partial
 from uuid import UUID
 
-from django.db import InterfaceError, OperationalError
-
 from django_reactor.dispatch.jobs import MAX_WAITING, enqueue
 from django_reactor.engine.driver import carry_on_worker
 from django_reactor.models import Execution
-from django_reactor.storage import schedule
+from django_reactor.storage import database, schedule
 from django_reactor.worker.database import refresh_connections
 
 _TURN = 1.0
@@ -53,7 +51,7 @@ def _claim(claim: Callable[[], Execution | None]) -> Execution | None:
     refresh_connections()
     try:
         return claim()
-    except (InterfaceError, OperationalError):
+    except database.TRANSIENT:
         # The database may have restarted since the last ping.
         refresh_connections(ping=True)
         return claim()

@@ -18,7 +18,7 @@ class Presence:
         self.suspended = False
         self._workers = workers
         self._connection = connection
-        self._commands = connection.pubsub()  # type: ignore[no-untyped-call]
+        self._commands = connection.pubsub()
         self._trouble = Trouble("Reporting to Redis")
 
     def keep_up(self, finished: threading.Event) -> None:
@@ -27,14 +27,15 @@ class Presence:
         self._commands.close()
         with suppress(RedisError):
             for worker in self._workers:
-                worker.register_death()
+                worker.register_death()  # type: ignore[no-untyped-call]
 
     def report(self) -> None:
         with self._trouble.survived():
             pipeline = self._connection.pipeline(transaction=False)
             for worker in self._workers:
                 worker.report(pipeline)
-            self.suspended = bool(pipeline.exists(WORKERS_SUSPENDED).execute()[-1])
+            pipeline.exists(WORKERS_SUSPENDED)
+            self.suspended = bool(pipeline.execute()[-1])
             self._obey_commands()
 
     def _obey_commands(self) -> None:
@@ -44,4 +45,4 @@ class Presence:
             for worker in self._workers:
                 addressed = message["channel"].decode() == worker.pubsub_channel_name
                 if addressed and message["type"] == "message":
-                    worker.handle_payload(message)
+                    worker.handle_payload(message)  # type: ignore[no-untyped-call]

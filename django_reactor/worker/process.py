@@ -92,7 +92,7 @@ class WorkerProcess:
 
     def _serve(self, thread: int) -> None:
         token = stop_event.set(self._stopping)
-        trouble = Trouble("Taking a job")
+        trouble = Trouble(f"Taking jobs in thread {thread}")
         while not self._stopping.is_set():
             if not self._presence.suspended:
                 with trouble.survived():

@@ -28,5 +28,5 @@ def choose_queues(asked: Sequence[str]) -> list[str]:
 
 
 def _transport(name: str) -> object:
-    options = settings.RQ_QUEUES[name]  # type: ignore[misc, unused-ignore]
+    options = settings.RQ_QUEUES[name]
     return filter_connection_params(options), options.get("SERIALIZER")

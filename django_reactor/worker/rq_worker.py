@@ -4,7 +4,9 @@ import os
 import socket
 import sys
 import threading
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from datetime import timedelta
 
 import django_rq
 from django_rq.workers import get_exception_handlers
@@ -12,6 +14,7 @@ from redis import Redis
 from redis.client import Pipeline
 from rq import Queue, SimpleWorker, worker_registration
 from rq.exceptions import DequeueTimeout, DeserializationError
+from rq.executions import Execution
 from rq.job import Job
 from rq.job_lifecycle import format_exc_info
 from rq.timeouts import TimerDeathPenalty
@@ -19,6 +22,7 @@ from rq.utils import now
 from rq.worker import WorkerStatus
 
 from django_reactor.dispatch.jobs import JOB_FUNCTION
+from django_reactor.storage import database
 from django_reactor.worker.database import refresh_connections
 
 _WORKER_TTL = 16
@@ -37,7 +41,7 @@ class ReactorWorker(SimpleWorker):
         super().__init__(
             queues,
             connection=connection,
-            exception_handlers=get_exception_handlers(),
+            exception_handlers=get_exception_handlers(),  # type: ignore[no-untyped-call]
             job_class=queues[0].job_class,
             serializer=queues[0].serializer,
             worker_ttl=_WORKER_TTL,
@@ -55,8 +59,9 @@ class ReactorWorker(SimpleWorker):
 
     def next_job(self, timeout: float) -> tuple[Job, Queue] | None:
         if self.should_run_maintenance_tasks:
-            self.last_cleaned_at = now()  # Even if it fails, so that it cannot hold up the jobs.
-            self.run_maintenance_tasks()
+            # Noted first, so that maintenance that fails cannot hold up the jobs.
+            self.last_cleaned_at = now()  # type: ignore[assignment]
+            self.run_maintenance_tasks()  # type: ignore[no-untyped-call]
         # The queues take turns at the front, so that a busy one starves no other.
         self._in_turn = [*self._in_turn[1:], self._in_turn[0]]
         try:
@@ -99,28 +104,47 @@ class ReactorWorker(SimpleWorker):
         worker_registration.register(self, pipeline)
 
     def _carry(self, job: Job, queue: Queue) -> None:
-        self._carrying = job
         job.started_at = began = now()
-        failure = None
         try:
-            job.perform()
+            with self._reported(job):
+                job.perform()
+        except database.TRANSIENT:
+            # An outage is not the job's failure, and the timers enqueue another once it is over.
+            self._discard(job, queue, now() - began)
+            raise
         except BaseException:  # As in RQ, a job that calls sys.exit() does not end the worker.
-            failure = sys.exc_info()
-        with self._carrying_lock:
-            self._carrying = None
-        job.ended_at = now()
-        execution = next(iter(self.executions.values()), None)
-        if failure:
-            self.handle_exception(job, *failure)
-            self.handle_job_failure(job, queue, None, format_exc_info(failure), execution)
+            self._fail(job, queue)
+        else:
+            self._discard(job, queue, now() - began)
+
+    @contextmanager
+    def _reported(self, job: Job) -> Iterator[None]:
+        self._carrying = job
+        try:
+            yield
+        finally:
+            with self._carrying_lock:
+                self._carrying = None
+
+    def _discard(self, job: Job, queue: Queue, took: timedelta) -> None:
         with self.connection.pipeline(transaction=False) as pipeline:
             pipeline.lrem(queue.intermediate_queue_key, 1, job.id)
-            if not failure:
-                pipeline.delete(job.key)
-                self.cleanup_execution(job, pipeline, execution)
-                self.increment_successful_job_count(pipeline)
-                self.increment_total_working_time(job.ended_at - began, pipeline)
+            pipeline.delete(job.key)
+            self.cleanup_execution(job, pipeline, self._registered_execution())
+            self.increment_successful_job_count(pipeline)
+            self.increment_total_working_time(took, pipeline)
             pipeline.execute()
+
+    def _fail(self, job: Job, queue: Queue) -> None:
+        failure, execution = sys.exc_info(), self._registered_execution()
+        job.ended_at = now()
+        self.handle_exception(job, *failure)
+        self.handle_job_failure(job, queue, None, format_exc_info(failure), execution)
+        queue.intermediate_queue.remove(job.id)
+
+    def _registered_execution(self) -> Execution | None:
+        """RQ's `execution` would ask Redis when there is none."""
+        return next(iter(self.executions.values()), None)
 
 
 def _is_ours(job: Job) -> bool:
