@@ -73,12 +73,9 @@ class Elements:
             return answer
         status, clean = ElementStatus(element.status), answer is DONE
         if clean and status != ElementStatus.FAILED:
-            ran = status == ElementStatus.SUCCEEDED or any(e.attempt for e in element.entries)
-            status = (
-                ElementStatus.UNDONE
-                if ran or len(frame.ledger) > 1
-                else ElementStatus.NEVER_STARTED
-            )
+            began = any(h.owed for name, h in frame.histories.items() if name != WHOLE)
+            ran = began or status == ElementStatus.SUCCEEDED
+            status = ElementStatus.UNDONE if ran else ElementStatus.NEVER_STARTED
         if self.plan.all_limits:
             own = holds.of_run(self.journal.run_id).filter(element_id=element.id)
             self.journal.defer(partial(holds.release, own, periods="free" if clean else "spend"))

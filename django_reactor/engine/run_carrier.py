@@ -8,7 +8,7 @@ from django.utils import timezone
 from django_reactor.definition.outcomes import Failure
 from django_reactor.definition.plan import Plan
 from django_reactor.engine import coordinator, deploys, history, starting
-from django_reactor.engine.answers import DONE, REPEAT, Answer, Failed, Halted, Wait
+from django_reactor.engine.answers import DONE, FOR_A_WORKER, REPEAT, Answer, Failed, Halted, Wait
 from django_reactor.engine.carrier import Carrier
 from django_reactor.engine.frame import Frame
 from django_reactor.engine.owner import Owner
@@ -70,6 +70,8 @@ class RunCarrier(Carrier):
         acting_on, self._acting_on = self._acting_on, 0
         # What a run that has ended was waiting for no longer matters.
         ignored = acting_on | (0 if isinstance(answer, Wait) else _WAKE)
+        if answer is FOR_A_WORKER:
+            ignored = _STOPS | _WAKE  # They stay on the row, for the worker that takes it next.
         released = self.journal.release(
             columns,
             answered=ignored if at_rest else 0,
