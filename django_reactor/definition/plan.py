@@ -82,9 +82,10 @@ class Plan:
         if name not in self._units:
             step: StepDefinition = copy(self.locate(name, AsyncStepDefinition, self.name)[1])
             step.__class__, step.pivot = StepDefinition, False
-            unit = self._units[name] = object.__new__(Plan)
+            unit = object.__new__(Plan)
             unit.reactor, unit.inputs, unit.meta = self.reactor, self.inputs, Meta(name=self.name)
             unit.steps, unit.returns = {name: step}, name
+            self._units[name] = unit  # Only now, since other threads look here too.
         return self._units[name]
 
     @cached_property

@@ -5,6 +5,7 @@ import threading
 from asyncio import CancelledError
 from typing import TYPE_CHECKING
 
+from django_reactor import signals
 from django_reactor.definition.outcomes import Failure
 from django_reactor.definition.plan import Plan
 from django_reactor.engine import calling
@@ -15,7 +16,7 @@ from django_reactor.engine.owner import Asked, Owner
 from django_reactor.engine.run_carrier import RunCarrier
 from django_reactor.errors import CodeMismatch
 from django_reactor.statuses import Kind
-from django_reactor.storage import codec, database, failures, takeover
+from django_reactor.storage import announcements, codec, database, failures, takeover
 from django_reactor.storage.journal import KeyTaken, LeaseLost, Unreachable
 
 if TYPE_CHECKING:
@@ -39,6 +40,7 @@ def carry_in_caller(run: "Execution", plan: Plan | None = None) -> Failure | Non
 
 def _carry(carrier: Carrier) -> None:
     with carrier.journal:
+        announcements.send(signals.carry_started, carrier.execution)
         try:
             while not _walk_and_settle(carrier):
                 carrier.stranded_at = None
@@ -51,6 +53,8 @@ def _carry(carrier: Carrier) -> None:
         except BaseException as error:
             _give_up(carrier.owner, error)
             raise
+        finally:
+            announcements.send(signals.carry_finished, carrier.execution)
 
 
 def _walk_and_settle(carrier: Carrier) -> bool:

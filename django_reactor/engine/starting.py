@@ -3,6 +3,7 @@
 import json
 from typing import TYPE_CHECKING, Any
 
+from django_reactor import signals
 from django_reactor.conf import config
 from django_reactor.definition import registry
 from django_reactor.definition.limits import Limit, OrderedLock
@@ -12,7 +13,7 @@ from django_reactor.engine import values
 from django_reactor.engine.guard import claim_of, key_of
 from django_reactor.engine.values import Trees
 from django_reactor.statuses import Status
-from django_reactor.storage import codec, tables
+from django_reactor.storage import announcements, codec, tables
 from django_reactor.storage.holds import Claim
 
 if TYPE_CHECKING:
@@ -30,7 +31,9 @@ def new_run(plan: Plan, inputs: Trees, **columns: Any) -> "Execution":
         "on_abort": plan.meta.on_abort,
         "due_at": 0,
     }
-    return tables.Execution(**defaults | columns)
+    run = tables.Execution(**defaults | columns)
+    announcements.send(signals.run_prepared, run)
+    return run
 
 
 def plan_of(execution: "Execution") -> Plan:

@@ -12,7 +12,7 @@ from uuid import UUID, uuid4
 from django.db import Error, connections
 
 from django_reactor.conf import config
-from django_reactor.storage import tables
+from django_reactor.storage import statements, tables
 from django_reactor.storage.database import Now, write_transaction
 
 logger = logging.getLogger("django_reactor")
@@ -97,16 +97,21 @@ def _renew(leases: list[Lease]) -> None:
         unpooled = {name: value for name, value in options.items() if name != "pool"}
         database.settings_dict = {**database.settings_dict, "OPTIONS": unpooled}
     began = time.monotonic()
-    ours = tables.Execution.objects.filter(
-        id__in=[lease.execution_id for lease in leases], token__in=[lease.token for lease in leases]
-    )
-    with write_transaction():
-        # One row that a long transaction has locked must not hold up the other leases.
-        free = set(ours.select_for_update(skip_locked=True).values_list("id", flat=True))
-        ours.filter(id__in=free).update(lease_until=Now() + config().lease)
+    free = _extend([x.execution_id for x in leases], [x.token for x in leases], database.vendor)
     for lease in leases:
         if lease.execution_id in free:
             lease.renewed_at = began
+
+
+def _extend(ids: list[UUID], tokens: list[UUID | None], vendor: str) -> set[UUID]:
+    """Skips locked rows: one that a long transaction holds must not hold up the other leases."""
+    if vendor == "postgresql":
+        return statements.renew_on_postgresql(ids, tokens, config().lease)
+    ours = tables.Execution.objects.filter(id__in=ids, token__in=tokens)
+    with write_transaction():
+        free = set(ours.select_for_update(skip_locked=True).values_list("id", flat=True))
+        ours.filter(id__in=free).update(lease_until=Now() + config().lease)
+    return free
 
 
 def _disconnect() -> None:

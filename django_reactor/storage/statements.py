@@ -117,6 +117,19 @@ def claim_on_postgresql(column: str, value: Any, lease: dict[str, Any]) -> "Exec
     return tables.Execution.from_db(database.alias, _all_columns(), row) if row else None
 
 
+def renew_on_postgresql(ids: list[UUID], tokens: list[Any], seconds: float) -> set[UUID]:
+    """One statement, so that a process which freezes meanwhile leaves no row locked."""
+    parameters: list[Any] = [seconds, ids, tokens]
+    with connection().cursor() as cursor:
+        cursor.execute(
+            f"UPDATE {_EXECUTIONS} SET {_assignments('postgresql', ['lease_until'])} WHERE id IN ("
+            f"SELECT id FROM {_EXECUTIONS} WHERE id = ANY(%s) AND token = ANY(%s) "
+            "FOR UPDATE SKIP LOCKED) RETURNING id",
+            parameters,
+        )
+        return {row[0] for row in cursor.fetchall()}
+
+
 @cache
 def _claim(column: str, lease: tuple[str, ...]) -> str:
     return (

@@ -1,6 +1,8 @@
 """`drain`: a worker in the test's own process, with no Redis and no waiting."""
 
 import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from unittest.mock import patch
 from uuid import UUID
 
@@ -20,11 +22,7 @@ def drain(advance: Duration | None = None) -> None:
     if that falls within `advance`. Rate limits admit everything.
     """
     left = optional_seconds(advance, "advance") or 0
-    with (
-        patch("django_reactor.dispatch.jobs.enqueue"),
-        patch("django_reactor.dispatch.wakeups.notify"),
-        patch("django_reactor.dispatch.rates.acquire", return_value=0.0),
-    ):
+    with without_redis():
         while True:
             _run_what_is_due()
             jump = timers.until_next_wait_ends()
@@ -37,6 +35,16 @@ def drain(advance: Duration | None = None) -> None:
             jump = max(jump, 0) + _SLACK
             timers.fast_forward(jump, interrupts_by=min(jump, left + _SLACK) if left > 0 else 0)
             left -= jump
+
+
+@contextmanager
+def without_redis() -> Iterator[None]:
+    with (
+        patch("django_reactor.dispatch.jobs.enqueue"),
+        patch("django_reactor.dispatch.wakeups.notify"),
+        patch("django_reactor.dispatch.rates.acquire", return_value=0.0),
+    ):
+        yield
 
 
 def _run_what_is_due() -> None:
