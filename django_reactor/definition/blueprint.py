@@ -54,7 +54,7 @@ class ReactorType(ABCMeta):
 
 def _declare_inputs(reactor: type, declarer: type) -> None:
     annotations = {
-        name: annotation
+        name: (annotation, declarer)
         for name, annotation in inspect.get_annotations(declarer).items()
         if not name.startswith("_") and not _CLASS_VARIABLE.match(str(annotation))
     }
@@ -62,8 +62,8 @@ def _declare_inputs(reactor: type, declarer: type) -> None:
         # A bare assignment gives an inherited input another default.
         inherited = getattr(super(reactor, reactor), name, None)
         if isinstance(inherited, Input) and not isinstance(default, Construct | Input):
-            annotations.setdefault(name, inherited.annotation)
-    for name, annotation in annotations.items():
+            annotations.setdefault(name, (inherited.annotation, inherited.declarer))
+    for name, declaration in annotations.items():
         default = inspect.getattr_static(reactor, name, ...)
         if isinstance(default, Input):
             if declarer is not reactor:
@@ -74,7 +74,7 @@ def _declare_inputs(reactor: type, declarer: type) -> None:
                 f"{name!r} in {reactor.__name__} is both an input and a step or method. "
                 "Rename one; a step takes no annotation."
             )
-        setattr(reactor, name, Input(name, annotation, default))
+        setattr(reactor, name, Input(name, *declaration, default))
 
 
 @dataclass_transform(kw_only_default=True, eq_default=False, field_specifiers=(Field,))

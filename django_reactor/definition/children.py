@@ -21,7 +21,7 @@ class Child:
 
     def __init__(self, reactor: object, parent: Construct, site: Site, item: str = "") -> None:
         if not isinstance(reactor, type) or not hasattr(reactor, "_plan"):
-            raise DefinitionError(f"A {parent.kind} takes a Reactor class, not {reactor!r}.")
+            raise DefinitionError(f"This {parent.kind} takes a Reactor class, not {reactor!r}.")
         self.plan: Plan = reactor._plan
         fields = self.plan.inputs.fields
         wanted = {name: field.required for name, field in fields.items() if name != item}
@@ -35,7 +35,7 @@ class WithChildren(Construct):
     def refusal_of(self, option: str) -> str:
         if option in ("retries", "undo_retries"):
             return (
-                f"A child reactor is never retried as a whole, so a {self.kind} takes no "
+                f"A child reactor is never retried as a whole, so this {self.kind} takes no "
                 f"{option}. Put {option} on the child's own steps."
             )
         return super().refusal_of(option)

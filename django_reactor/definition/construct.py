@@ -96,16 +96,15 @@ class Construct:
     def wire_hooks(self, site: Site) -> None:
         if any(hook.owner in site.reactor.__mro__ for hook in self.declared_hooks):
             raise DefinitionError(
-                f"A {self.kind} has no hooks of its own. Put undo and compensate on the steps "
+                f"This {self.kind} has no hooks of its own. Put undo and compensate on the steps "
                 "that do the work."
             )
 
     def refusal_of(self, option: str) -> str:
         if option in ("where", "guard"):
             return f"There is no {option!r} option. Return Skipped() from the step's body instead."
-        return (
-            f"A {self.kind} has no option {option!r}.{suggest(option, sorted(self.known_options))}"
-        )
+        hint = suggest(option, sorted(self.known_options))
+        return f"This {self.kind} has no option {option!r}.{hint}"
 
     @property
     def children(self) -> Sequence["Plan"]:

@@ -1,6 +1,7 @@
 """A user's function, with its signature read once."""
 
 import inspect
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Self
@@ -46,6 +47,13 @@ class Function:
                 parameters[parameter.name] = Parameter(required, optional, parameter.default)
         return cls(call, parameters, takes_self, takes_any_keyword)
 
+    @classmethod
+    def of_method(cls, owner: type, name: str) -> Self | None:
+        method = inspect.getattr_static(owner, name, None)
+        if isinstance(method, classmethod):
+            return cls.of(getattr(owner, name))
+        return None if method is None else cls.of(method, method=True)
+
     @property
     def name(self) -> str:
         return getattr(self.call, "__name__", repr(self.call))
@@ -53,7 +61,4 @@ class Function:
 
 def allows_none(annotation: object) -> bool:
     # Read as text, since the annotation may name a class imported only for type checking.
-    text = str(annotation)
-    return "None" in text.replace("|", " ").split() or text.removeprefix("typing.").startswith(
-        "Optional["
-    )
+    return bool(re.search(r"\bNone(Type)?\b|\bOptional\[", str(annotation)))

@@ -24,9 +24,9 @@ def hooks_of(
     step_class: type | None, declared: Sequence[DeclaredHook], reactor: type
 ) -> dict[str, Callee]:
     hooks = {
-        action: Callee(Function.of(method, method=True), step_class)
+        action: Callee(function, step_class)
         for action in EXTRA
-        if (method := inspect.getattr_static(step_class, action, None))
+        if step_class and (function := Function.of_method(step_class, action))
     }
     seen = set()
     for hook in declared:

@@ -1,8 +1,11 @@
 """A reactor's inputs: its annotated attributes, validated by pydantic."""
 
+import sys
+import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from functools import cached_property
+from types import SimpleNamespace
 from typing import Any, get_type_hints
 
 from pydantic import BaseModel, create_model
@@ -13,12 +16,15 @@ from django_reactor.definition.functions import allows_none
 from django_reactor.definition.validation import CONFIG, Validator
 from django_reactor.errors import DefinitionError, InputError, suggest
 
+_UNKNOWN_FIELD = "Extra inputs are not permitted."
+
 
 class Input:
     """Stands for an input on the class, and reads it only when a body asks for `self.<name>`."""
 
-    def __init__(self, name: str, annotation: object, default: Any) -> None:
-        self.name, self.annotation, self.default = name, annotation, default
+    def __init__(self, name: str, annotation: object, declarer: type, default: Any) -> None:
+        self.name, self.annotation, self.declarer = name, annotation, declarer
+        self.default = default
         self.optional = allows_none(annotation)
 
     @property
@@ -26,6 +32,13 @@ class Input:
         if isinstance(self.default, FieldInfo):
             return self.default.is_required()
         return self.default is ...
+
+    def resolved_annotation(self) -> Any:
+        """Alone, since the class's other annotations may name what is imported only for typing."""
+        holder = SimpleNamespace(__annotations__={self.name: self.annotation})
+        module = getattr(sys.modules.get(self.declarer.__module__), "__dict__", {})
+        nested = {name: x for name, x in vars(self.declarer).items() if isinstance(x, type)}
+        return get_type_hints(holder, module, nested, include_extras=True)[self.name]
 
     def __get__(self, reactor: Any, owner: type) -> Any:
         if reactor is None:
@@ -37,22 +50,37 @@ class Input:
 class Inputs:
     """Built on first use, so that annotations may name classes defined further down."""
 
-    def __init__(self, reactor: type, fields: dict[str, Input], members: Mapping[str, Any]) -> None:
-        self.reactor = reactor
-        self.fields = fields
+    def __init__(self, reactor: type, fields: dict[str, Input], others: Mapping[str, Any]) -> None:
+        """`others` are the reactor's validators, constants and methods."""
+        self.reactor, self.fields = reactor, fields
         self._validators: dict[str, Any] = {
-            name: member
-            for name, member in members.items()
-            if isinstance(member, PydanticDescriptorProxy)
+            name: x for name, x in others.items() if isinstance(x, PydanticDescriptorProxy)
         }
+        self._others = {name: x for name, x in others.items() if name not in self._validators}
+        for name, validator in self._validators.items():
+            info = validator.decorator_info
+            named = (
+                () if getattr(info, "check_fields", None) is False else getattr(info, "fields", ())
+            )
+            for field in set(named) - fields.keys() - {"*"}:
+                raise DefinitionError(
+                    f"The validator {name}() in {reactor.__name__} is for {field!r}, which is not "
+                    f"an input.{suggest(field, fields)}"
+                )
 
     @cached_property
     def model(self) -> type[BaseModel]:
-        with self._blaming_annotations():
-            hints = get_type_hints(self.reactor, include_extras=True)
-            fields: dict[str, Any] = {n: (hints[n], f.default) for n, f in self.fields.items()}
+        # A validator's `cls` or `self` is this model, so it gets the reactor's own attributes.
+        bases: Any = (BaseModel, type("Attributes", (), self._others))
+        with self._blaming_annotations(), warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Field name .* shadows an attribute")
+            fields: dict[str, Any] = {
+                name: (field.resolved_annotation(), field.default)
+                for name, field in self.fields.items()
+            }
             return create_model(
                 self.reactor.__name__,
+                __base__=bases if self._validators else None,
                 __config__=CONFIG,
                 __module__=self.reactor.__module__,
                 __validators__=self._validators,
@@ -73,10 +101,21 @@ class Inputs:
         """The inputs whose default comes from a factory."""
         return frozenset(n for n, field in self.model.model_fields.items() if field.default_factory)
 
+    def validate(self, data: object) -> BaseModel:
+        try:
+            validated: BaseModel = self.validator.validate(data)
+        except InputError as error:
+            for name, messages in error.errors.items():
+                if messages == [_UNKNOWN_FIELD]:
+                    messages[0] = f"There is no such input.{suggest(name, self.fields)}"
+            raise
+        return validated
+
     def check(self) -> None:
         """Raise now what first use would raise about the annotations, without building a model."""
         with self._blaming_annotations():
-            get_type_hints(self.reactor)
+            for field in self.fields.values():
+                field.resolved_annotation()
 
     @contextmanager
     def _blaming_annotations(self) -> Iterator[None]:
@@ -87,16 +126,3 @@ class Inputs:
                 f"The inputs of {self.reactor.__name__} cannot be validated: {error}. "
                 "Each annotation must be importable at run time, at the top of its module."
             ) from error
-
-    def validate(self, data: object) -> BaseModel:
-        try:
-            validated: BaseModel = self.validator.validate(data)
-        except InputError as error:
-            for name in error.errors.keys() - self.fields.keys():
-                if isinstance(data, Mapping) and name in data and error.errors[name] == [_EXTRA]:
-                    error.errors[name] = [f"There is no such input.{suggest(name, self.fields)}"]
-            raise
-        return validated
-
-
-_EXTRA = "Extra inputs are not permitted."

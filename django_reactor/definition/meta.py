@@ -39,23 +39,23 @@ class Meta:
             raise DefinitionError(f"There is no option {option!r}.{suggest(option, known)}")
         limits = wire_limits(options.pop("limits", ()), scope)
         meta = cls(limits=limits, **options)
-        meta._check(scope)
+        meta._check_values()
+        meta._check_steps(scope)
         return meta
 
     @property
     def hands_over(self) -> bool:
         return any(getattr(self, option) for option in _HAND_OVERS)
 
-    def _check(self, scope: Scope) -> None:
+    def _check_values(self) -> None:
         checked_retry(self.retries, "retries")
+        for option in ("api", "background"):
+            if not isinstance(getattr(self, option), bool):
+                raise DefinitionError(f"{option} must be True or False.")
         if sum(bool(getattr(self, option)) for option in _HAND_OVERS) > 1:
             raise DefinitionError(
                 f"A run is handed over once. Keep one of {', '.join(_HAND_OVERS)}."
             )
-        for option in ("returns", "background_after", "background_before"):
-            if (step := getattr(self, option)) is not None and step not in scope.steps:
-                hint = suggest(str(step), scope.steps)
-                raise DefinitionError(f"{option} is {step!r}, which is not a step.{hint}")
         for option in ("name", "queue"):
             text = getattr(self, option)
             if text is not None and not (
@@ -67,6 +67,12 @@ class Meta:
         if self.on_abort not in get_args(OnAbort):
             hint = suggest(str(self.on_abort), get_args(OnAbort))
             raise DefinitionError(f"on_abort cannot be {self.on_abort!r}.{hint}")
+
+    def _check_steps(self, scope: Scope) -> None:
+        for option in ("returns", "background_after", "background_before"):
+            if (step := getattr(self, option)) is not None and str(step) not in scope.steps:
+                hint = suggest(str(step), scope.steps)
+                raise DefinitionError(f"{option} is {step!r}, which is not a step.{hint}")
         for name in (n for limit in self.limits for s in limit.sources for n in s.names):
             if name in scope.steps:
                 raise DefinitionError(
@@ -82,7 +88,7 @@ def _merged_options(reactor: type) -> dict[str, Any]:
             continue
         own = {name: getattr(meta, name) for name in dir(meta) if not name.startswith("_")}
         if vars(meta).keys() & _HAND_OVERS:
-            own |= {name: vars(meta).get(name) for name in _HAND_OVERS}
+            own |= {name: vars(meta).get(name, getattr(Meta(), name)) for name in _HAND_OVERS}
         for name in _NOT_INHERITED:
             if base is not reactor or name not in vars(meta):
                 own.pop(name, None)

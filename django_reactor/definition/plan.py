@@ -43,7 +43,11 @@ class Plan:
             construct.adopt_hooks(reactor)
             with _blaming(f"Step {name!r} in {reactor.__name__}"):
                 wired[name] = construct.wired(name, site)
-        self.inputs = Inputs(reactor, fields, members)
+        self.inputs = Inputs(
+            reactor,
+            fields,
+            {n: m for n, m in members.items() if n not in scope and not n.startswith("__")},
+        )
         #: In the order that they run.
         self.steps = in_running_order(wired, reactor.__name__)
         self.returns = self.meta.returns or next(reversed(declared), None)

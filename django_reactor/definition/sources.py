@@ -99,8 +99,10 @@ class Scope:
             function = Function.of(given)
             wired = [n for n, p in function.parameters.items() if p.required or n in self]
             given = Computed(function, tuple(wired))
-        elif hasattr(given, "__is_construct__"):
+        elif hasattr(given.name if isinstance(given, Ref) else given, "__is_construct__"):
             raise DefinitionError('It is given a step itself. Name the step: ref("name").')
+        elif isinstance(given, Ref) and not (given.transform is None or callable(given.transform)):
+            raise DefinitionError("transform= takes a function of the value.")
         source = given if isinstance(given, Source) else Constant(given)
         self.require(source.names)
         return source

@@ -76,6 +76,13 @@ class StepDefinition(Construct):
     def wire(self, site: Site) -> Iterable[Source]:
         self.body = self._find_body()
         function, args, option = self.body.function, self.given_args(), self.options.get
+        if (
+            function.takes_self
+            and (first := next(iter(inspect.signature(function.call).parameters))) in site.scope
+        ):
+            raise DefinitionError(
+                f"Its first parameter, {first!r}, would get `self`. Put `self` before it."
+            )
         if not function.takes_any_keyword:
             for name in args.keys() - function.parameters.keys():
                 hint = suggest(name, function.parameters)
@@ -104,7 +111,9 @@ class StepDefinition(Construct):
                 )
             if hasattr(target, "args") or hasattr(target, "after"):
                 raise DefinitionError(f"Wiring belongs in step({target.__name__}, args=, after=).")
-            target = inspect.getattr_static(target, "run", _run_is_missing)
+            if function := Function.of_method(target, "run"):
+                return Callee(function, target)
+            target = _run_is_missing
         elif isinstance(target, Step):
             raise DefinitionError(f"Pass the class itself: step({type(target).__name__}).")
         return Callee(Function.of(target, method=True), self.step_class)
@@ -126,7 +135,7 @@ class AsyncStepDefinition(StepDefinition):
         warnings.warn(
             f"Step {self.name!r} in {site.reactor.__name__} is an async_step, so "
             f"{undo.step_class.__name__}.undo will not run. {advice}",
-            stacklevel=6,
+            stacklevel=5,
         )
 
     def has_hook(self, action: str) -> bool:

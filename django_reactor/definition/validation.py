@@ -140,7 +140,9 @@ def _instance_of(model: type[Model], value: Any) -> Model:
             raise PydanticCustomError("unsaved", "Save this {model} first", name)
         return value
     if value is None or isinstance(value, Model | bool | float | dict):
-        raise PydanticCustomError("model", "Input should be a {model} or its primary key", name)
+        raise PydanticCustomError(
+            "model", "Input should be an instance of {model} or its primary key", name
+        )
     try:
         return model._base_manager.get(pk=value)
     except (

@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any
 
 from django_reactor.definition.construct import Construct
+from django_reactor.definition.keys import key_text
 from django_reactor.definition.limits import Limit, Lock, Period, RateLimit
 from django_reactor.definition.sources import Reader
 from django_reactor.dispatch import rates
@@ -29,9 +30,7 @@ _RATE_MARGIN = 0.025
 
 def key_of(limit: Limit, read: Reader, started_at: datetime) -> list[Any]:
     """The key as text and, for a period, a time by which it is over."""
-    key = limit.key_source.evaluate(read)
-    if key is None or not (text := readable(key)):
-        raise ValueError(f"The key of a {limit.kind} must not be empty, but is {key!r}.")
+    text = readable(key_text(limit.key_source.evaluate(read), f"The {limit.kind}'s key"))
     if not isinstance(limit, Period):
         return [text, None]
     period, over_by = limit.around(limit.at_source.evaluate(read) or started_at)

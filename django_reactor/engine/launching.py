@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
+from django_reactor.definition.keys import key_text
 from django_reactor.definition.outcomes import Failure
 from django_reactor.definition.plan import Plan
 from django_reactor.engine import driver, starting
@@ -63,10 +64,9 @@ class Launch:
 
     def _new_run(self, **columns: Any) -> "Execution":
         if self.key is not None:
-            if not str(self.key).strip():
-                raise InputError({"key": ["It must not be empty. Leave it out for no key."]}, "key")
-            columns["key"] = readable(self.key)
-            columns["key_digest"] = database.key_digest(self.plan.name, self.started_by, self.key)
+            key = key_text(self.key, "A key", lambda text: InputError({"key": [text]}, "key"))
+            columns["key"] = readable(key)
+            columns["key_digest"] = database.key_digest(self.plan.name, self.started_by, key)
         return starting.new_run(self.plan, self.inputs, started_by=self.started_by, **columns)
 
     def _first_with_key(self, run: "Execution") -> "Execution":

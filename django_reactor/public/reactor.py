@@ -1,7 +1,7 @@
 """`Reactor`: the class that a saga subclasses."""
 
 from functools import cached_property, partial
-from typing import Any, Generic, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, Self
 
 from typing_extensions import TypeVar
 
@@ -19,6 +19,9 @@ T = TypeVar("T", default=Any)
 
 class Reactor(Blueprint, Generic[T]):
     """A saga. Annotated attributes are its inputs, and `T` is the type of a run's value."""
+
+    _trees: ClassVar[dict[str, codec.Tree]]
+    _generated: ClassVar[frozenset[str]]
 
     def __init__(self, /, **inputs: Any) -> None:
         self._accept(inputs)
@@ -61,16 +64,26 @@ class Reactor(Blueprint, Generic[T]):
         inputs = self._plan.inputs
         validated = inputs.validate(data)
         self.__dict__.update(validated.__dict__)
-        self._generated = inputs.generated - validated.model_fields_set
-        self._trees: dict[str, codec.Tree] = {}
+        trees: dict[str, codec.Tree] = {}
         errors = {}
         for name, value in validated.__dict__.items():
             try:
-                self._trees[name] = codec.encode(value, name)
+                trees[name] = codec.encode(value, name)
             except UnstorableValue as error:
                 errors[name] = [str(error)]
         if errors:
             raise InputError(errors, inputs.validator.subject)
+        self.__dict__.update(_trees=trees, _generated=inputs.generated - validated.model_fields_set)
+
+    if not TYPE_CHECKING:  # A type checker would take it as leave to set any attribute.
+
+        def __setattr__(self, name, value):
+            if name in self._plan.inputs.fields:
+                raise AttributeError(
+                    f"The input {name!r} cannot be changed, since a run keeps the value that was "
+                    f"validated. Build a new {type(self).__name__}, or have a step return it."
+                )
+            super().__setattr__(name, value)
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} reactor>"

@@ -3,6 +3,7 @@
 import time
 from functools import partial
 
+from django_reactor.definition.keys import key_text
 from django_reactor.definition.waits import InterruptDefinition
 from django_reactor.engine.answers import DONE, Answer, Wait
 from django_reactor.engine.frame import Frame
@@ -45,9 +46,7 @@ class InterruptNode(Node[InterruptDefinition]):
 
     def _begin(self, frame: Frame) -> Entry:
         step, source = self.step, self.step.correlation_id
-        correlation_id = source and source.evaluate(frame.read)
-        if source and correlation_id in (None, ""):
-            raise ValueError(f"correlation_id must not be empty, but is {correlation_id!r}.")
+        correlation_id = key_text(source.evaluate(frame.read), "correlation_id") if source else None
         entry = frame.entry(step)
         entry.wake_at = None if step.timeout is None else time.time() + step.timeout
 
@@ -55,7 +54,7 @@ class InterruptNode(Node[InterruptDefinition]):
             interrupts.begin(
                 frame.journal.run_id,
                 entry.path,
-                str(correlation_id) if source else None,
+                correlation_id,
                 element_id=frame.element_id,
                 reactor=frame.plan.name,
                 inputs=codec.dumps(frame.inputs) if step.api_permissions is not None else "",
