@@ -6,9 +6,9 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from functools import cached_property
 from types import SimpleNamespace
-from typing import Any, get_type_hints
+from typing import Annotated, Any, get_args, get_type_hints
 
-from pydantic import BaseModel, create_model
+from pydantic import BaseModel, Field, SecretBytes, SecretStr, create_model
 from pydantic._internal._decorators import PydanticDescriptorProxy
 from pydantic.fields import FieldInfo
 
@@ -75,7 +75,7 @@ class Inputs:
         with self._blaming_annotations(), warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Field name .* shadows an attribute")
             fields: dict[str, Any] = {
-                name: (field.resolved_annotation(), field.default)
+                name: (_keeping_secrets(field.resolved_annotation()), field.default)
                 for name, field in self.fields.items()
             }
             return create_model(
@@ -126,3 +126,12 @@ class Inputs:
                 f"The inputs of {self.reactor.__name__} cannot be validated: {error}. "
                 "Each annotation must be importable at run time, at the top of its module."
             ) from error
+
+
+def _keeping_secrets(hint: Any) -> Any:
+    """pydantic passes a default through as it is, which would store a plain-text one in clear."""
+    return Annotated[hint, Field(validate_default=True)] if _mentions_secret(hint) else hint
+
+
+def _mentions_secret(hint: object) -> bool:
+    return hint is SecretStr or hint is SecretBytes or any(map(_mentions_secret, get_args(hint)))

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 from django_reactor.definition import paths
 from django_reactor.definition.construct import Construct
 from django_reactor.definition.plan import Plan
+from django_reactor.definition.validation import Validator
 from django_reactor.engine.history import COMPENSATE, RUN, SUCCESSES
 from django_reactor.errors import CodeMismatch
 from django_reactor.storage import codec, tables
@@ -61,7 +62,10 @@ def default_added_since(plan: Plan, name: str) -> codec.Tree:
             f"{plan.name} now needs {name!r}, which this run does not have. "
             "If it is a new input, give it a default; if it was renamed, restore its name."
         )
-    return codec.encode(field.get_default(call_default_factory=True, validated_data={}), name)
+    default = field.get_default(call_default_factory=True, validated_data={})
+    if field.validate_default:
+        default = Validator(field.annotation, f"default for {name}").validate(default)
+    return codec.encode(default, name)
 
 
 def _begun(run: "Execution", gone: set[str]) -> tuple[list[str], list[str]]:
