@@ -68,4 +68,8 @@ RQ_QUEUES = {
     "other": {"USE_REDIS_CACHE": "default"},
 }
 
+# DRF's other defaults stay, AllowAny among them.
+REST_FRAMEWORK = {"DEFAULT_SCHEMA_CLASS": "drf_spectacular.openapi.AutoSchema"}
+GATEWAY_WEBHOOK_SECRET = "only-for-tests"
+
 DJANGO_REACTOR = json.loads(os.environ.get("TEST_DJANGO_REACTOR", "{}"))

@@ -3,5 +3,6 @@ from django.urls import include, path
 
 urlpatterns = [
     path("admin/", admin.site.urls),
+    path("api/", include("django_reactor.api.urls")),
     path("django-rq/", include("django_rq.urls")),
 ]

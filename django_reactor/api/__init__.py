@@ -1,0 +1,1 @@
+"""Runs over HTTP, with Django REST framework: `include("django_reactor.api.urls")`."""

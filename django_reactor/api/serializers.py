@@ -1,0 +1,180 @@
+"""What is served and what is accepted. The instance of a run's serializer is a `Run`."""
+
+import json
+from typing import Any
+
+from rest_framework import serializers
+
+from django_reactor.api.fields import PayloadField, RunValueField, StoredValueField
+from django_reactor.api.shapes import is_secret, shape_of
+from django_reactor.definition.plan import Plan
+from django_reactor.models import ElementOutcome, StepRecord
+from django_reactor.public.run import Run
+from django_reactor.statuses import ElementStatus, Kind, Status, StepStatus
+from django_reactor.storage import codec
+
+RUN_KINDS = (Kind.RUN.value, Kind.UNIT.value)
+
+
+class ReactorSerializer(serializers.Serializer[Plan]):
+    """A reactor that can be started, by a POST of its inputs to `url`."""
+
+    name = serializers.CharField()
+    url = serializers.SerializerMethodField()
+    input_schema = serializers.SerializerMethodField()
+
+    class Meta:
+        ref_name = "ReactorDefinition"
+
+    def get_url(self, plan: Plan) -> str:
+        url: str = self.context["view"].link("reactor-start", name=plan.name)
+        return url
+
+    def get_input_schema(self, plan: Plan) -> dict[str, Any]:
+        return shape_of(plan.inputs.validator).published
+
+
+class FailureSerializer(serializers.Serializer[Any]):
+    """The reason and data are those that a step chose. An unexpected exception shows neither."""
+
+    step = serializers.CharField(allow_null=True)
+    path = serializers.CharField(allow_blank=True)
+    index = serializers.IntegerField(allow_null=True)
+    deliberate = serializers.BooleanField()
+    reason = serializers.CharField(allow_blank=True)
+    data = serializers.JSONField(allow_null=True)  # type: ignore[assignment]
+
+    class Meta:
+        ref_name = "ReactorFailure"
+
+    def get_attribute(self, instance: Any) -> Any:
+        if not (text := super().get_attribute(instance)):
+            return None
+        stored = json.loads(text)
+        if stored["deliberate"]:
+            return stored | {"data": codec.plain(stored["data"])}
+        return stored | {"reason": "An unexpected error occurred.", "data": None}
+
+
+class RollbackFailureSerializer(serializers.Serializer[Any]):
+    """A hook that failed and is still outstanding. Its record among the steps says why."""
+
+    step = serializers.CharField(allow_blank=True)
+    path = serializers.CharField(allow_blank=True)
+    index = serializers.IntegerField(allow_null=True)
+    action = serializers.CharField()
+
+    class Meta:
+        ref_name = "ReactorRollbackFailure"
+
+
+class RunSerializer(serializers.Serializer[Run]):
+    """Someone who may act on a run but not read it gets only the required fields."""
+
+    id = serializers.UUIDField()
+    url = serializers.SerializerMethodField()
+    reactor = serializers.CharField()
+    status = serializers.ChoiceField(Status.values)
+    value = RunValueField(required=False)
+    failure = FailureSerializer(source="execution.failure", allow_null=True, required=False)
+    created_at = serializers.DateTimeField(source="execution.created_at", required=False)
+    finished_at = serializers.DateTimeField(
+        source="execution.finished_at", allow_null=True, required=False
+    )
+
+    class Meta:
+        ref_name = "ReactorRun"
+
+    def get_url(self, run: Run) -> str:
+        url: str = self.context["view"].link("run-detail", id=run.id)
+        return url
+
+    def get_fields(self) -> dict[str, Any]:
+        fields = super().get_fields()
+        if self.context.get("status_only"):
+            return {name: fields[name] for name in ("id", "url", "reactor", "status")}
+        return fields
+
+
+class RunDetailSerializer(RunSerializer):
+    """The fields from `kind` on are served only with the permission `view_execution`."""
+
+    kind = serializers.ChoiceField(RUN_KINDS, source="execution.kind", required=False)
+    parent_id = serializers.UUIDField(source="execution.parent_id", allow_null=True, required=False)
+    inputs = StoredValueField(source="execution.inputs", required=False)
+    interrupts = serializers.ListField(child=serializers.CharField(), required=False)
+    waiting_for = serializers.CharField(allow_null=True, required=False)
+    reason = serializers.CharField(allow_blank=True, required=False)
+    rollback_failures = RollbackFailureSerializer(many=True, required=False)
+
+    class Meta:
+        ref_name = "ReactorRunDetail"
+
+    def to_representation(self, instance: Run) -> dict[str, Any]:
+        data = super().to_representation(instance)
+        if instance.status != Status.HALTED:
+            # What blocked a run, now or before its rollback, may quote an exception.
+            data["reason"] = ""
+        if instance.status == Status.BLOCKED:
+            data["waiting_for"] = "someone to recover or undo it"
+        return data
+
+
+class StepSerializer(serializers.Serializer[StepRecord]):
+    """One attempt or hook that has ended, or the beginning or end of a construct."""
+
+    path = serializers.CharField(allow_blank=True)
+    kind = serializers.CharField()
+    action = serializers.CharField()
+    attempt = serializers.IntegerField()
+    status = serializers.ChoiceField(StepStatus.values)
+    value = StoredValueField()
+    failure = FailureSerializer(allow_null=True)
+    started_at = serializers.DateTimeField()
+    finished_at = serializers.DateTimeField(allow_null=True)
+
+    class Meta:
+        ref_name = "ReactorStep"
+
+
+class ElementSerializer(serializers.Serializer[ElementOutcome]):
+    """One element of a map."""
+
+    map = serializers.UUIDField(source="map_id")
+    path = serializers.CharField(source="map.path")
+    index = serializers.IntegerField()
+    item = StoredValueField()
+    status = serializers.ChoiceField(ElementStatus.values)
+    value = StoredValueField()
+    failure = FailureSerializer(allow_null=True)
+
+    class Meta:
+        ref_name = "ReactorElement"
+
+
+class ResumeSerializer(serializers.Serializer[Any]):
+    step = serializers.CharField(max_length=2000, help_text="The interrupt's path.")
+    payload = PayloadField(allow_null=True, default=None)
+
+    class Meta:
+        ref_name = "ReactorResume"
+
+
+class HaltSerializer(serializers.Serializer[Any]):
+    reason = serializers.CharField(max_length=1000, allow_blank=True, default="")
+
+    class Meta:
+        ref_name = "ReactorHalt"
+
+
+class EmptySerializer(serializers.Serializer[Any]):
+    pass
+
+
+def input_form(plan: Plan) -> serializers.Serializer[Any]:
+    """For the browsable API to draw. It is never bound, so it cannot show a secret back."""
+    form = EmptySerializer()
+    for name, kinds in shape_of(plan.inputs.validator).fields.items():
+        style = {"input_type": "password"} if any(map(is_secret, kinds)) else {}
+        form.fields[name] = serializers.CharField(required=False, style=style)
+    return form

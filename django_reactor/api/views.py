@@ -1,0 +1,208 @@
+"""The endpoints. Give subclasses of these viewsets to `routing.routes`."""
+
+from collections.abc import Callable
+from typing import Any
+from uuid import UUID
+
+from django.db.models import QuerySet
+from rest_framework.exceptions import NotFound, ValidationError
+from rest_framework.request import Request
+from rest_framework.response import Response
+from rest_framework.serializers import BaseSerializer
+
+from django_reactor.api import access, binding, listing, serializers
+from django_reactor.api.access import Gate
+from django_reactor.api.base import BaseViewSet
+from django_reactor.api.shapes import shape_of
+from django_reactor.definition.plan import Plan
+from django_reactor.engine import resuming
+from django_reactor.models import ElementOutcome, Execution, Interrupt
+from django_reactor.public.reactor import Reactor
+from django_reactor.public.run import Run
+from django_reactor.storage import interrupts, reading
+
+MAX_KEY_LENGTH = 255
+
+
+class ReactorViewSet(BaseViewSet):
+    serializer_class = serializers.ReactorSerializer
+    # It lists no rows, but the browsable API asks every list for a queryset.
+    queryset = Execution.objects.none()
+    #: Set on the route that is one reactor's own.
+    reactor = ""
+
+    @property
+    def plan(self) -> Plan:
+        if plan := access.exposed().get(self.reactor or self.kwargs["name"]):
+            return plan
+        raise NotFound("There is no such reactor.")
+
+    def check_permissions(self, request: Request) -> None:
+        super().check_permissions(request)
+        if self.operation == "start":
+            self._gate(self.plan).check()
+        elif not access.signed_in(request) and not self._startable():
+            self.permission_denied(request)
+
+    def get_serializer(self, *args: Any, **kwargs: Any) -> BaseSerializer[Any]:
+        if self.operation == "start":
+            return serializers.input_form(self.plan)
+        return super().get_serializer(*args, **kwargs)
+
+    def list(self, request: Request, **kwargs: Any) -> Response:
+        """The reactors that you may start."""
+        return Response(self.get_serializer(self._startable(), many=True).data)
+
+    def start(self, request: Request, **kwargs: Any) -> Response:
+        """Start a run on a worker."""
+        key, plan = self._idempotency_key(), self.plan
+        reactor = binding.reactor_from(plan, self._gate(plan))
+        return self.accepted(self.perform_start(reactor, key))
+
+    def perform_start(self, reactor: Reactor, key: str | None) -> Run:
+        row = reactor._launch(key, started_by=access.starter(self.request)).start(0)
+        return Run(row.id, row)
+
+    def _gate(self, plan: Plan) -> Gate:
+        return Gate(self, plan.meta.api_permissions, "add")
+
+    def _startable(self) -> tuple[Plan, ...]:
+        return tuple(plan for plan in access.exposed().values() if self._gate(plan).admits())
+
+    def _idempotency_key(self) -> str | None:
+        if (key := self.request.headers.get("Idempotency-Key")) is None:
+            return None
+        if not access.starter(self.request):
+            problem = "A key belongs to a user. Sign in, or leave it out."
+        elif not key.strip() or len(key) > MAX_KEY_LENGTH:
+            problem = f"It must have 1 to {MAX_KEY_LENGTH} characters."
+        else:
+            return key
+        raise ValidationError({"Idempotency-Key": [problem]})
+
+
+class RunViewSet(BaseViewSet):
+    lookup_field = "id"
+    serializer_classes: dict[str, type[BaseSerializer[Any]]] = {
+        "retrieve": serializers.RunDetailSerializer,
+        "steps": serializers.StepSerializer,
+        "elements": serializers.ElementSerializer,
+        "resume": serializers.ResumeSerializer,
+        "undo": serializers.EmptySerializer,
+        "halt": serializers.HaltSerializer,
+    }
+    filter_classes: dict[str, type[listing.Filter]] = {
+        "list": listing.RunFilter,
+        "steps": listing.StepFilter,
+        "elements": listing.ElementFilter,
+    }
+    pagination_classes: dict[str, type[listing.Pages]] = {
+        "list": listing.RunPages,
+        "steps": listing.Pages,
+        "elements": listing.Pages,
+    }
+
+    @property
+    def pagination_class(self) -> type[listing.Pages] | None:  # type: ignore[override]
+        return self.pagination_classes.get(self.operation)
+
+    @property
+    def run_id(self) -> UUID:
+        try:
+            return UUID(self.kwargs["id"])
+        except ValueError:
+            raise NotFound("A run's id is a UUID.") from None
+
+    def check_permissions(self, request: Request) -> None:
+        super().check_permissions(request)
+        # Who may resume depends on the interrupt, which only the body names.
+        if self.operation in ("list", "retrieve", "resume"):
+            allowed = access.signed_in(request) or self.operation == "resume"
+        else:
+            verb = "view" if self.operation in ("steps", "elements") else self.operation
+            allowed = access.holds(request, verb)
+        if not allowed:
+            self.permission_denied(request)
+
+    def get_queryset(self) -> QuerySet[Execution]:
+        """Every run that can be reached. A subclass may narrow it, for all actions at once."""
+        names = access.exposed().keys()
+        return Execution.objects.filter(reactor__in=names, kind__in=serializers.RUN_KINDS)
+
+    def get_object(self) -> Execution:
+        run = self.get_queryset().filter(id=self.run_id).first()
+        if not run or (self.operation == "retrieve" and not access.may_see(self.request, run)):
+            raise NotFound("There is no such run.")
+        self.check_object_permissions(self.request, run)
+        return run
+
+    def get_serializer_class(self) -> type[BaseSerializer[Any]]:
+        return self.serializer_classes.get(self.operation, self.run_serializer_class)
+
+    def list(self, request: Request, **kwargs: Any) -> Response:
+        """Runs, newest first: all with the permission `view_execution`, or else your own."""
+        runs = self.get_queryset().defer("inputs", "outline", "setup", "current", "termination")
+        if not access.holds(request, "view"):
+            starter = access.starter(request)
+            runs = runs.filter(started_by=starter) if starter else runs.none()
+        return self._page(runs, lambda row: Run(row.id, row))
+
+    def retrieve(self, request: Request, **kwargs: Any) -> Response:
+        """One run."""
+        row, in_full = self.get_object(), access.holds(request, "view")
+        serializer = self.get_serializer_class() if in_full else self.run_serializer_class
+        return Response(serializer(Run(row.id, row), context=self.get_serializer_context()).data)
+
+    def steps(self, request: Request, **kwargs: Any) -> Response:
+        """A run's attempts and hooks, oldest first."""
+        return self._page(reading.records(self.get_object().id).defer("arguments"))
+
+    def elements(self, request: Request, **kwargs: Any) -> Response:
+        """The elements of a run's maps."""
+        elements = ElementOutcome.objects.filter(execution_id=self.get_object().id)
+        return self._page(elements.select_related("map"))
+
+    def resume(self, request: Request, **kwargs: Any) -> Response:
+        """Give a pending interrupt its payload. A worker carries the run on."""
+        body = self._body()
+        row, interrupt = self._interrupt_at(body["step"])
+        plan, step = resuming.definition_of(row, interrupt)
+        gate = Gate(self, step.api_permissions, "resume")
+        gate.check()
+        gate.check_stored(plan, interrupt.inputs)
+        with binding.payload_from(shape_of(step.payload), body["payload"], gate) as payload:
+            run = Run(row.id, row).resume(body["step"], payload, background=True)
+        return self._answer(run)
+
+    def undo(self, request: Request, **kwargs: Any) -> Response:
+        """Have a worker roll back whatever is outstanding."""
+        return self._answer(Run(self.get_object().id).undo(background=True))
+
+    def halt(self, request: Request, **kwargs: Any) -> Response:
+        """Stop at the next step boundary, and keep the work done so far."""
+        return self._answer(Run(self.get_object().id).halt(self._body()["reason"]))
+
+    def _answer(self, run: Run) -> Response:
+        return self.accepted(run, status_only=not access.may_see(self.request, run.execution))
+
+    def _body(self) -> Any:
+        serializer = self.get_serializer(data=self.request.data)
+        if serializer.is_valid():
+            return serializer.validated_data
+        if not access.signed_in(self.request):
+            self.permission_denied(self.request)
+        # A plain dict, or the browsable API would draw the form again with the payload in it.
+        raise ValidationError(dict(serializer.errors))
+
+    def _interrupt_at(self, path: str) -> tuple[Execution, Interrupt]:
+        """Only a holder of `resume_execution` learns that a run or an interrupt is not there."""
+        interrupt = interrupts.at(self.run_id, path).first()
+        if not interrupt or not self.get_queryset().filter(id=self.run_id).exists():
+            Gate(self, None, "resume").check()
+        row = self.get_object()
+        return row, interrupt or resuming.pending(row, path)
+
+    def _page(self, rows: QuerySet[Any], wrap: Callable[[Any], Any] = lambda row: row) -> Response:
+        wanted = self.filter_classes[self.operation](data=self.request.query_params)
+        page = self.paginate_queryset(self.filter_queryset(wanted.narrow(rows))) or ()
+        return self.get_paginated_response(self.get_serializer(map(wrap, page), many=True).data)
