@@ -22,6 +22,7 @@ INSTALLED_APPS = [
     "django.contrib.sessions",
     "django.contrib.staticfiles",
     "rest_framework",
+    "drf_spectacular",
     "django_rq",
     "django_reactor",
     "testproject.shop",
@@ -73,4 +74,12 @@ CACHES = {
 }
 RQ_QUEUES = {"default": {"USE_REDIS_CACHE": "default"}}
 
-REST_FRAMEWORK = {"DEFAULT_PERMISSION_CLASSES": ["rest_framework.permissions.IsAuthenticated"]}
+REST_FRAMEWORK = {
+    "DEFAULT_PERMISSION_CLASSES": ["rest_framework.permissions.IsAuthenticated"],
+    "DEFAULT_SCHEMA_CLASS": "drf_spectacular.openapi.AutoSchema",
+}
+SPECTACULAR_SETTINGS = {"TITLE": "The example shop", "VERSION": "1"}
+LOGIN_REDIRECT_URL = "django_reactor:reactor-list"
+
+# The gateway signs its webhooks with this.
+GATEWAY_WEBHOOK_SECRET = os.environ.get("GATEWAY_WEBHOOK_SECRET", "only-for-the-example-shop")

@@ -1,10 +1,12 @@
 """Reserve the stock, take the money, label each line and send a receipt; or do none of it."""
 
 from pydantic import SecretStr
+from rest_framework.permissions import IsAuthenticated
 
 from django_reactor import Failure, Reactor, Retry, Step, map_each, ref, step
 from testproject.shop import gateway, stock
 from testproject.shop.models import Label, Order, OrderLine, Receipt
+from testproject.shop.permissions import OwnsOrder
 
 
 class PrintLabel(Reactor[str]):
@@ -49,7 +51,11 @@ class Checkout(Reactor[str]):
 
     @step(retries=Retry(max_attempts=3, on=TimeoutError))
     def charge(self, order: Order) -> str:
-        return gateway.charge(order.total, self.card, key=self.context.idempotency_key)
+        try:
+            return gateway.charge(order.total, self.card, key=self.context.idempotency_key)
+        except gateway.Declined as refusal:
+            # The customer sees a Failure's reason, and never another exception's.
+            raise Failure(str(refusal), retry=False) from refusal
 
     @charge.compensate
     def void(self) -> None:
@@ -65,3 +71,5 @@ class Checkout(Reactor[str]):
 
     class Meta:
         returns = "charge"
+        api = True
+        api_permissions = [IsAuthenticated, OwnsOrder]
