@@ -37,7 +37,8 @@ class FanOut:
             return Failed(failures.loads(map_.failure))
         if map_.halted:
             # An element still running may yet fail, and a failure beats a halt.
-            return self.busy if lanes.live(self.run_id, map_.path) else Halted(map_.halt_reason)
+            settling = lanes.stop(self.run_id, Request.DRAIN, map_.path)
+            return self.busy if settling else Halted(map_.halt_reason)
         return self._keep_lanes_going() or DONE
 
     def _supervise_rollback(self) -> Wait | None:

@@ -96,6 +96,7 @@ def halt(run_id: UUID, reason: str) -> None:
             # A halt calls none of the user's code, so it can be finished in this very transaction.
             driver.carry_in_caller(_leased(run))
 
+    takeover.reap(run_id)
     database.transact(ask)
 
 
@@ -118,7 +119,7 @@ def operate(
     if on_commit := database.foreign_transaction():
         on_commit(lambda: database.transact(ask_and_assign))
         return None
-    reap_if_lapsed(tables.Execution.objects.filter(id=run_id).only("lease_until").first())
+    takeover.reap(run_id)
     run = database.transact(ask_and_assign)
     return driver.carry_in_caller(run) if run else None
 

@@ -39,12 +39,20 @@ def live(run_id: UUID, path: str | None = None) -> "list[Execution]":
 
 
 def stop(run_id: UUID, request: Request, path: str | None = None) -> bool:
-    """Ask the lanes of one map, or of the whole run, to stop. Says whether there are any."""
-    lanes = live(run_id, path)
-    for lane in lanes:
-        if lane.requests & request != request and (locked := requests.lock(lane.id)):
-            requests.ask(locked, request)
-    return bool(lanes)
+    """Stop the lanes of one map, or of the whole run. Says whether any is still at work."""
+    at_work = False
+    for seen in live(run_id, path):
+        if (lane := requests.lock(seen.id, whole=True)) is None:
+            continue
+        if lane.token:
+            requests.ask(lane, request)
+            at_work = True
+        else:
+            # It has nothing in flight, and there may be no worker to come and end it.
+            give_back(lane, [])
+            requests.wake_elements(lane.parent_element_id)
+            statements.delete_lane(lane.id)
+    return at_work
 
 
 def top_up(map_: "Map", width: int | None, template: "Execution") -> None:

@@ -3,10 +3,10 @@
 import time
 from collections.abc import Sequence
 from dataclasses import asdict
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 from uuid import UUID
 
-from django.db.models import QuerySet
+from django.db.models import Q, QuerySet
 
 from django_reactor.conf import config
 from django_reactor.definition.outcomes import Failure
@@ -27,9 +27,9 @@ class Reaper:
     """Takes over lapsed leases, once it has seen that their owners could have renewed them."""
 
     def __init__(self, queues: Sequence[str] | None = None, only: UUID | None = None) -> None:
-        self._which: dict[str, Any] = {"queue__in": queues} if queues else {}
+        self._which = Q(queue__in=queues) if queues else Q()
         if only:
-            self._which["id"] = only
+            self._which &= Q(id=only) | Q(parent_id=only, kind=Kind.LANE)
         self._first_seen: dict[tuple[UUID, float | None], float] = {}
         self._last_sweep = time.monotonic()
         self._interrupted = False
@@ -52,7 +52,7 @@ class Reaper:
         return bool(lapsed)
 
     def _lapsed(self) -> "QuerySet[Execution]":
-        return tables.Execution.objects.filter(lease_until__lt=Now(), **self._which)
+        return tables.Execution.objects.filter(self._which, lease_until__lt=Now())
 
     def _take_over(self, execution_id: UUID) -> None:
         still_lapsed = self._lapsed().filter(id=execution_id)
