@@ -9,7 +9,7 @@ from itertools import islice
 from typing import Any
 
 from django.http import QueryDict
-from rest_framework.exceptions import ValidationError
+from rest_framework.exceptions import ParseError, ValidationError
 from rest_framework.settings import api_settings
 
 from django_reactor.api import access
@@ -72,6 +72,9 @@ def _from_form(shape: Shape, form: QueryDict) -> dict[str, Any]:
     """A blank field counts as left out, and a list is given by repeating its field."""
     data: dict[str, Any] = {}
     for name, texts in form.lists():
+        if name.lstrip().startswith("{"):
+            # As from `curl -d`. It must not pass for a blank field, nor be quoted as a name.
+            raise ParseError("This form looks like JSON. Send Content-Type: application/json.")
         if name != "csrfmiddlewaretoken" and (given := [text for text in texts if text != ""]):
             is_list = any(kind.get("type") == "array" for kind in shape.fields.get(name, ()))
             data[name] = given if is_list else given[-1]

@@ -82,6 +82,12 @@ def test_a_malformed_body_is_not_shown_back(operator, accept):
     assert_clean(operator.start("ApiCharge", f'{{"card": "{SECRET}', **options), 400)
 
 
+@pytest.mark.parametrize("body", [f'{{"data": "{SECRET}"}}', f'{{"data": "{SECRET}=="}}'])
+def test_json_that_is_labelled_as_a_form_is_refused_and_not_shown_back(operator, body):
+    answer = operator.start("ApiEcho", body, content_type="application/x-www-form-urlencoded")
+    assert_clean(answer, 400)
+
+
 def test_a_refused_payload_is_not_shown_back(caller, approver, account, accept):
     started = caller("starter").start("ApiPayout", {"account": account.pk, "amount": 1})
     drain()
