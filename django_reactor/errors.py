@@ -1,7 +1,8 @@
 """The errors that django_reactor raises. `Failure`, a step's outcome, has its own module."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from difflib import get_close_matches
+from typing import Self
 
 
 class ReactorError(Exception):
@@ -27,6 +28,11 @@ class InputError(ReactorError, ValueError):
         super().__init__(errors, subject)
         self.errors = {field: list(messages) for field, messages in errors.items()}
         self.subject = subject
+
+    @classmethod
+    def about(cls, argument: str) -> Callable[[str], Self]:
+        """Makes the error for one argument of a call from a message."""
+        return lambda message: cls({argument: [message]}, argument)
 
     def __str__(self) -> str:
         problems = (f"{field}: {' '.join(messages)}" for field, messages in self.errors.items())

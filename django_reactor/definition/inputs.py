@@ -98,8 +98,10 @@ class Inputs:
 
     @cached_property
     def generated(self) -> frozenset[str]:
-        """The inputs whose default comes from a factory."""
-        return frozenset(n for n, field in self.model.model_fields.items() if field.default_factory)
+        """The inputs whose default comes from a factory, and so may differ each time."""
+        constant = (None, list, dict, set, frozenset, tuple, str, int)
+        fields = self.model.model_fields.items()
+        return frozenset(name for name, field in fields if field.default_factory not in constant)
 
     def validate(self, data: object) -> BaseModel:
         try:

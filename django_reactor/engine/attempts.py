@@ -1,6 +1,8 @@
 """Tries a step's body, or one of its hooks, until it succeeds or runs out of attempts."""
 
 import time
+from contextlib import nullcontext
+from itertools import count
 from typing import Any
 
 from django_reactor import signals
@@ -19,6 +21,7 @@ from django_reactor.storage.journal import Unwind
 
 #: After this many, a body that loses its connection every time is taken to be the cause.
 _MAX_LOST_CONNECTIONS = 5
+_AS_IT_IS = nullcontext()
 
 
 class _Raised(Unwind):
@@ -58,7 +61,7 @@ class Attempts:
         """None means that there will be another."""
         frame, history = self.frame, self.history
         invocation.compute_arguments(frame, self.step)
-        arguments = invocation.arguments_for(frame, self.step, self.action)
+        arguments = self._arguments()
         attempt = 1 + max((entry.attempt for entry in history.of(self.action)), default=0)
         entry = frame.entry(self.step, self.action, attempt)
         if history.arguments and self.action == RUN:
@@ -81,15 +84,15 @@ class Attempts:
                 signals.step_finished, execution, **about, **outcome, duration=duration
             )
 
+    def _arguments(self) -> dict[str, Any]:
+        return invocation.arguments_for(self.frame, self.step, self.action)
+
     def _conclude(self, entry: Entry, arguments: dict[str, Any]) -> Answer | None:
         frame, connection = self.frame, self.frame.journal.connection
         had = connection.connection
         try:
             if self.step.atomic:
                 self._call_atomically(entry, arguments)
-            elif connection.in_atomic_block:
-                with database.sparing_test_case(connection):
-                    self._call(entry, arguments)
             else:
                 self._call(entry, arguments)
         except _Raised as raised:
@@ -110,28 +113,31 @@ class Attempts:
         return DONE
 
     def _call_atomically(self, entry: Entry, arguments: dict[str, Any]) -> None:
-        journal, unused = self.frame.journal, [arguments]
+        connection, calls = self.frame.journal.connection, count(1)
 
         def work() -> None:
-            had = journal.connection.connection
+            had, call = connection.connection, next(calls)
             try:
                 with database.application_transaction():
                     # A body that runs again, after a lost connection, gets fresh copies.
-                    fresh = unused.pop() if unused else None
-                    self._call(
-                        entry, fresh or invocation.arguments_for(self.frame, self.step, self.action)
-                    )
+                    self._call(entry, arguments if call == 1 else self._arguments())
             except database.TRANSIENT as error:
-                if database.lost_connection(journal.connection, error, had):
+                if (
+                    database.lost_connection(connection, error, had)
+                    and call < _MAX_LOST_CONNECTIONS
+                ):
                     raise
                 raise _Raised(error) from None
 
-        journal.transact(work)
+        self.frame.journal.transact(work)
 
     def _call(self, entry: Entry, arguments: dict[str, Any]) -> None:
         """Write the outcome of a body or hook that did not fail. A failure is raised."""
+        connection = self.frame.journal.connection
+        under_test = connection.in_atomic_block and not self.step.atomic
         try:
-            result = invocation.invoke(self.frame, self.step, entry, arguments)
+            with database.sparing_test_case(connection) if under_test else _AS_IT_IS:
+                result = invocation.invoke(self.frame, self.step, entry, arguments)
         except Halt as halt:
             result = halt
         if isinstance(result, Failure) or (isinstance(result, Halt) and self.action != RUN):
@@ -141,6 +147,7 @@ class Attempts:
         elif isinstance(result, Halt):
             failure = self.frame.failure_of(Failure(result.reason), self.step.name)
             failure.exception_class = type(result).__name__
+            failure.reason = failure.reason if result.reason else ""
             entry.failure = failures.dumps(failure)
             self.frame.write(entry, StepStatus.HALTED)
         else:

@@ -12,6 +12,8 @@ from typing import Any, NoReturn
 
 from asgiref.sync import async_to_sync
 
+_LONGEST_ALARM = 1e8
+
 
 class Cancellation(threading.Event):
     """Set when the task that awaits `arun` is cancelled. `body` is its `async def` in flight."""
@@ -24,6 +26,10 @@ cancellation: ContextVar[Cancellation | None] = ContextVar("cancellation", defau
 
 class _Overran(BaseException):
     """Not an `Exception`, so that a body's `except Exception` cannot swallow its timeout."""
+
+
+class _Alarm(_Overran, SystemExit):
+    """psycopg cancels the query in flight only for an exit, and it must not outlast its step."""
 
 
 def call(function: Callable[[], Any], timeout: float | None) -> Any:
@@ -68,13 +74,13 @@ def _alarm(seconds: float) -> Iterator[None]:
         return
 
     def overran(*_: object) -> NoReturn:
-        raise _Overran
+        raise _Alarm
 
     began = time.monotonic()
     previous = signal.signal(signal.SIGALRM, overran)
     try:
         try:
-            signal.setitimer(signal.ITIMER_REAL, seconds)
+            signal.setitimer(signal.ITIMER_REAL, min(seconds, _LONGEST_ALARM))
             yield
         finally:
             signal.setitimer(signal.ITIMER_REAL, 0)

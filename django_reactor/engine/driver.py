@@ -35,7 +35,11 @@ def carry_in_caller(run: "Execution", plan: Plan | None = None) -> Failure | Non
     """Carry a run that this process owns. Returns the failure that it met, with its exception."""
     carrier = RunCarrier(Owner(run, calling.cancellation.get()), plan)
     _carry(carrier)
-    return carrier.failure
+    if not run.token:
+        return carrier.failure
+    # It was taken over, so what this process believed about it is not the truth.
+    run.refresh_from_db()
+    return None
 
 
 def _carry(carrier: Carrier) -> None:

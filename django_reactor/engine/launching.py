@@ -64,7 +64,7 @@ class Launch:
 
     def _new_run(self, **columns: Any) -> "Execution":
         if self.key is not None:
-            key = key_text(self.key, "A key", lambda text: InputError({"key": [text]}, "key"))
+            key = key_text(self.key, "A key", InputError.about("key"))
             columns["key"] = readable(key)
             columns["key_digest"] = database.key_digest(self.plan.name, self.started_by, key)
         return starting.new_run(self.plan, self.inputs, started_by=self.started_by, **columns)

@@ -13,6 +13,7 @@ from django_reactor.errors import DefinitionError, InputError, UnstorableValue
 from django_reactor.public.asynchronous import awaiting
 from django_reactor.public.run import Run
 from django_reactor.storage import codec
+from django_reactor.storage.offloop import off_loop
 
 T = TypeVar("T", default=Any)
 
@@ -44,9 +45,7 @@ class Reactor(Blueprint, Generic[T]):
 
     def start(self, key: str | None = None, delay: Duration | None = None) -> Run[T]:
         """Run on a worker, once the caller's transaction has committed."""
-        seconds = optional_seconds(
-            delay, "delay", lambda text: InputError({"delay": [text]}, "delay")
-        )
+        seconds = optional_seconds(delay, "delay", InputError.about("delay"))
         return Run._left_by_engine(self._launch(key).start(seconds or 0))
 
     async def arun(self, key: str | None = None) -> Run[T]:
@@ -62,7 +61,7 @@ class Reactor(Blueprint, Generic[T]):
         if type(self) is Reactor:
             raise DefinitionError("Reactor has no steps. Subclass it.")
         inputs = self._plan.inputs
-        validated = inputs.validate(data)
+        validated = off_loop(partial(inputs.validate, data))
         self.__dict__.update(validated.__dict__)
         trees: dict[str, codec.Tree] = {}
         errors = {}

@@ -10,6 +10,7 @@ from django_reactor.definition.durations import Duration, optional_seconds, seco
 from django_reactor.definition.outcomes import Failure
 from django_reactor.engine import operations, resuming, waiting
 from django_reactor.engine.units import UNIT
+from django_reactor.errors import InputError
 from django_reactor.public.asynchronous import awaiting
 from django_reactor.public.record import RunRecord
 from django_reactor.storage import codec, database
@@ -33,7 +34,7 @@ class Run(RunRecord[T]):
         cls, correlation_id: object, payload: object, background: bool = False, wait: Duration = 0
     ) -> "Run[Any]":
         """Resume whichever run waits for `correlation_id`, waiting for it if this came early."""
-        patience = seconds(wait, "wait")
+        patience = seconds(wait, "wait", InputError.about("wait"))
         if patience or not background:
             database.refuse_transaction("deliver()", "Pass background=True and no wait.")
         interrupt = resuming.find(correlation_id, patience)
@@ -44,7 +45,8 @@ class Run(RunRecord[T]):
 
     def wait(self, timeout: Duration | None = None) -> Self:
         """Block until it ends, pauses, aborts or blocks. Raises `TimeoutError` after `timeout`."""
-        row = waiting.until_at_rest(self.id, self._row.queue, optional_seconds(timeout, "timeout"))
+        patience = optional_seconds(timeout, "timeout", InputError.about("timeout"))
+        row = waiting.until_at_rest(self.id, self._row.queue, patience)
         return self._refreshed(None, row)
 
     def resume(self, step: str, payload: object = None, background: bool = False) -> Self:

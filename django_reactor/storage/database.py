@@ -2,11 +2,13 @@
 
 import hashlib
 import time
+from asyncio import _get_running_loop
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any, TypeVar
 from uuid import UUID
 
+from django.core.exceptions import SynchronousOnlyOperation
 from django.db import (
     DEFAULT_DB_ALIAS,
     DatabaseError,
@@ -94,6 +96,9 @@ def in_test_case(database: BaseDatabaseWrapper) -> bool:
 
 
 def refuse_transaction(call: str, way_out: str) -> None:
+    if _get_running_loop():
+        twin = "await_()" if call == "wait()" else f"a{call}"
+        raise SynchronousOnlyOperation(f"{call} would block the event loop. Await {twin} instead.")
     if any(in_transaction(connections[a]) for a in {config().database, DEFAULT_DB_ALIAS}):
         raise InsideTransaction(
             f"{call} cannot be used inside atomic() or ATOMIC_REQUESTS: if that transaction rolled "
@@ -153,14 +158,16 @@ def application_transaction() -> AbstractContextManager[object]:
 @contextmanager
 def sparing_test_case(database: BaseDatabaseWrapper) -> Iterator[None]:
     """Under `TestCase`, keep a body's database error from breaking the journal's transaction."""
-    savepoint = database.savepoint()
+    savepoint, failed = database.savepoint(), False
     try:
         yield
-    except BaseException as error:
-        if savepoint and (database.needs_rollback or isinstance(error, DatabaseError)):
+    except DatabaseError:
+        failed = True
+        raise
+    finally:
+        if savepoint and (failed or database.needs_rollback):
             database.needs_rollback = False
             database.savepoint_rollback(savepoint)
-        raise
 
 
 def persistently(attempt: Callable[[], T], patience: float) -> T:

@@ -14,9 +14,12 @@ _PLAIN_FIELDS = ("reactor", "step", "path", "index", "exception_class", "deliber
 
 def capture(error: BaseException, secrets: Iterable[str] = ()) -> Failure:
     """A new `Failure` for `error`, with each of `secrets` masked. The caller says where it was."""
-    hidden = sorted(filter(None, secrets), key=len, reverse=True)
+    # A message may quote a secret, which escapes some of its characters.
+    forms = {form for secret in secrets for form in (secret, repr(secret)[1:-1])}
+    hidden = sorted(forms, key=len, reverse=True)
     if isinstance(error, Failure):
-        failure = Failure(readable(error.reason, hidden) or readable(error, hidden))
+        reason = readable(error.reason, hidden) or readable(error, hidden)
+        failure = Failure(reason or type(error).__name__)
         failure.retry, failure.data, failure.deliberate = error.retry, error.data, error.deliberate
     else:
         failure = Failure(readable(error, hidden) or type(error).__name__)

@@ -3,6 +3,8 @@
 from asyncio import _get_running_loop
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextvars import copy_context
+from functools import partial
 from typing import TypeVar
 
 from asgiref.sync import AsyncToSync
@@ -16,6 +18,7 @@ def off_loop(query: Callable[[], T]) -> T:
     if _get_running_loop() is None:
         return query()
     # The thread that waits for this coroutine has the transaction of an atomic step or a test.
+    query = partial(copy_context().run, query)
     if waiting_thread := getattr(AsyncToSync.executors, "current", None):
         result: T = waiting_thread.submit(query).result()
         return result
