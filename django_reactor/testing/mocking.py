@@ -1,0 +1,96 @@
+"""`mock_step`: replaces a body or a hook, and leaves the rest of the step as it is."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from typing import Any, Literal
+from unittest.mock import Mock
+
+from django_reactor.definition import paths
+from django_reactor.definition.children import AsyncReactorDefinition
+from django_reactor.definition.plan import Plan
+from django_reactor.definition.steps import StepDefinition
+from django_reactor.engine import calling
+from django_reactor.errors import suggest
+from django_reactor.public.reactor import Reactor
+from django_reactor.testing.intercepting import Call, intercepting
+from django_reactor.testing.plans import descend
+
+
+class StepMock(Mock):
+    """A `Mock` that is called with the step's arguments, by name."""
+
+    @property
+    def calls(self) -> list[dict[str, Any]]:
+        """The arguments of each call, oldest first."""
+        return [dict(call.kwargs) for call in self.call_args_list]
+
+
+@contextmanager
+def mock_step(
+    reactor: type[Reactor[Any]],
+    name: str,
+    returns: object = None,
+    raises: BaseException | type[BaseException] | None = None,
+    *,
+    action: Literal["run", "undo", "compensate"] = "run",
+) -> Iterator[StepMock]:
+    """Replace the body of the step `name`, or with `action` one of its hooks, in this process.
+
+    A child's step is named by its path, as in `"labels.print_label"` or `"labels[2].print_label"`.
+    """
+    if not (isinstance(reactor, type) and issubclass(reactor, Reactor)):
+        raise TypeError(f"mock_step() takes a Reactor class, not {reactor!r}.")
+    if returns is not None and raises is not None:
+        raise TypeError("Give mock_step() returns= or raises=, not both.")
+    targets = _find(reactor._plan, name, action)
+    mock = StepMock(name=f"{reactor.__name__}.{name}", return_value=returns, side_effect=raises)
+
+    def replace(call: Call) -> Any:
+        is_target = any(
+            issubclass(call.frame.plan.reactor, plan.reactor) and call.step.target is step.target
+            for plan, step in targets
+        )
+        if is_target and call.entry.action == action and _ends_with(_path_of(call), name):
+            return calling.call(partial(mock, **call.arguments), None)
+        return call.proceed()
+
+    with intercepting(replace):
+        yield mock
+
+
+def _find(plan: Plan, path: str, action: str) -> list[tuple[Plan, StepDefinition]]:
+    """The step and its plan. There are several where the cases of a switch share its name."""
+    subject, bare = f"{path!r} in {plan.reactor.__name__}", paths.without_indexes(path)
+    found = [(owner, step) for at, owner, step in descend(plan) if at == bare]
+    if not found:
+        hint = suggest(bare, list(plan.walk()))
+        raise ValueError(f"{plan.reactor.__name__} has no step {path!r}.{hint}")
+    steps = [(owner, step) for owner, step in found if isinstance(step, StepDefinition)]
+    if not steps:
+        construct = found[0][1]
+        inner = [at for at in plan.walk() if at.startswith(f"{bare}.")]
+        hint = f" Mock one of its steps, such as {inner[0]!r}." if inner else ""
+        if isinstance(construct, AsyncReactorDefinition):
+            hint = f" Mock a step of {construct.child.plan.reactor.__name__}."
+        raise ValueError(f"{subject} has no body, since its kind is {construct.kind}.{hint}")
+    if action != "run" and not any(action in step.hooks for _, step in steps):
+        raise ValueError(f"{subject} has no {action!r} hook to replace.")
+    return steps
+
+
+def _path_of(call: Call) -> str:
+    # An async step's own run knows it by its bare name.
+    execution = call.frame.owner.execution
+    is_async_step = execution.setup and execution.id == execution.run_id
+    return execution.parent_path if is_async_step else call.entry.path
+
+
+def _ends_with(path: str, name: str) -> bool:
+    """A part of `name` that has no index stands for every element."""
+    wanted = name.split(".")
+    parts = path.split(".")[-len(wanted) :]
+    return len(parts) == len(wanted) and all(
+        want in (part, paths.without_indexes(part))
+        for want, part in zip(wanted, parts, strict=True)
+    )
