@@ -11,6 +11,9 @@ class ReactorConfig(AppConfig):
     verbose_name = _("Reactors")
 
     def ready(self) -> None:
+        from django_reactor.observability import receivers
+
+        receivers.connect()
         import_reactors()
         checks.register(check_settings, "django_reactor")
         checks.register(check_reactors, "django_reactor")

@@ -1,0 +1,1 @@
+"""Log lines, spans and metrics, all made by listening to signals."""

@@ -1,0 +1,77 @@
+"""One line for each event: ids and names, but no values and no exception text."""
+
+import logging
+from typing import Any
+from uuid import UUID
+
+from django_reactor import signals
+from django_reactor.definition.outcomes import Failure
+from django_reactor.models import Execution
+from django_reactor.observability.causes import cause_of
+from django_reactor.statuses import FINISHED, Status, StepStatus
+
+logger = logging.getLogger("django_reactor")
+
+_NEED_A_PERSON = (Status.ABORTED, Status.BLOCKED)
+_HAVE_A_CAUSE = (*_NEED_A_PERSON, Status.ROLLING_BACK, Status.FAILED)
+_SETBACKS = (StepStatus.FAILED, StepStatus.BLOCKED, StepStatus.INTERRUPTED)
+
+
+def status_changed(
+    *, run_id: UUID, reactor: str, execution: Execution, status: str, **_: Any
+) -> None:
+    unclean = execution.rollback_failed and status in FINISHED
+    # A failure that rolled back cleanly is a saga doing its job, and no cause for a warning.
+    level = logging.WARNING if status in _NEED_A_PERSON else logging.INFO
+    level = logging.ERROR if unclean else level
+    if not logger.isEnabledFor(level):
+        return
+    event = status.replace("_", " ")
+    if status in _HAVE_A_CAUSE and (cause := cause_of(execution, status)):
+        event += f" ({cause.exception_class}{cause.path and ' at '}{cause.path})"
+    if unclean:
+        event += ", and part of its rollback failed"
+    _log(level, event, run_id, reactor, status=str(status))
+
+
+def step_started(
+    *, run_id: UUID, reactor: str, path: str, action: str, attempt: int, **_: Any
+) -> None:
+    event = f"{action}:{path} began attempt {attempt}"
+    _log(logging.DEBUG, event, run_id, reactor, path=path, action=action, attempt=attempt)
+
+
+def step_finished(
+    *,
+    run_id: UUID,
+    reactor: str,
+    path: str,
+    action: str,
+    attempt: int,
+    status: str,
+    duration: float,
+    failure: Failure | None,
+    **_: Any,
+) -> None:
+    level = logging.INFO if status in _SETBACKS else logging.DEBUG
+    if not logger.isEnabledFor(level):
+        return
+    step = {"path": path, "action": action, "attempt": attempt}
+    event = f"{action}:{path} {status} in attempt {attempt}, after {duration:.3f} s"
+    if failure:
+        event += f" ({failure.exception_class})"
+    _log(level, event, run_id, reactor, **step, status=status, duration=duration)
+
+
+def _log(level: int, event: str, run_id: UUID, reactor: str, **fields: object) -> None:
+    extra = {"run_id": str(run_id), "reactor": reactor, **fields}
+    logger.log(level, "%s %s: %s", _one_line(reactor), run_id, _one_line(event), extra=extra)
+
+
+def _one_line(text: str) -> str:
+    """Names can be made from data, and must not break the line or drive a terminal."""
+    return text if text.isprintable() else repr(text)[1:-1]
+
+
+ATTEMPTS = {signals.step_finished: step_finished}
+BEGINNINGS = {signals.step_started: step_started}

@@ -1,0 +1,80 @@
+"""Connects logs, spans and metrics to the signals.
+
+Steps are the hot path, so their signals have a receiver only while its output goes somewhere.
+That is looked at again whenever a process takes up a run, since logging and OpenTelemetry are
+often configured after Django's start-up.
+"""
+
+import logging
+import sys
+from collections.abc import Callable, Mapping
+from types import ModuleType
+from typing import Any
+
+from django.dispatch import Signal
+
+from django_reactor import signals
+from django_reactor.observability import logs
+
+Receivers = Mapping[Signal, Callable[..., None]]
+
+_connected: dict[str, Receivers] = {}
+
+
+def connect() -> None:
+    signals.run_prepared.connect(_run_prepared)
+    signals.carry_started.connect(_carry_started)
+    signals.run_status_changed.connect(_status_changed)
+
+
+def _run_prepared(**details: Any) -> None:
+    if tracing := _tracing():
+        tracing.run_prepared(**details)
+
+
+def _carry_started(**details: Any) -> None:
+    tracing, metrics = _tracing(), _metrics()
+    _listen("attempts", logs.ATTEMPTS if logs.logger.isEnabledFor(logging.INFO) else None)
+    _listen("beginnings", logs.BEGINNINGS if logs.logger.isEnabledFor(logging.DEBUG) else None)
+    _listen("metrics", metrics.RECEIVERS if metrics else None)
+    _listen("spans", tracing.RECEIVERS if tracing else None)
+    if tracing:
+        tracing.carry_started(**details)
+
+
+def _status_changed(**details: Any) -> None:
+    logs.status_changed(**details)
+    if metrics := _metrics():
+        metrics.status_changed(**details)
+
+
+def _listen(name: str, receivers: Receivers | None) -> None:
+    if receivers is None:
+        for signal, receiver in _connected.pop(name, {}).items():
+            signal.disconnect(receiver)
+    elif name not in _connected:
+        for signal, receiver in receivers.items():
+            signal.connect(receiver)
+        _connected[name] = receivers
+
+
+def _tracing() -> ModuleType | None:
+    if not _has_provider("opentelemetry.trace", "get_tracer_provider"):
+        return None
+    from django_reactor.observability import tracing
+
+    return tracing
+
+
+def _metrics() -> ModuleType | None:
+    if not _has_provider("opentelemetry.metrics", "get_meter_provider"):
+        return None
+    from django_reactor.observability import metrics
+
+    return metrics
+
+
+def _has_provider(api: str, getter: str) -> bool:
+    # A project that has set a provider has imported the API, whose own providers do nothing.
+    get_provider = getattr(sys.modules.get(api), getter, None)
+    return get_provider is not None and not type(get_provider()).__module__.startswith(api)
