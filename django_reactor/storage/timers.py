@@ -2,11 +2,13 @@
 
 import time
 
-from django.db.models import F, Min
+from django.db.models import F, Min, Q
 
 from django_reactor.statuses import FINISHED, Status
 from django_reactor.storage import tables
 from django_reactor.storage.database import NEVER, Now
+
+_COMMIT_LAG = 1.0
 
 
 def until_next_wait_ends() -> float | None:
@@ -15,10 +17,15 @@ def until_next_wait_ends() -> float | None:
     unfinished = tables.Execution.objects.exclude(
         status__in=[*FINISHED, Status.ABORTED, Status.BLOCKED]
     )
-    records = tables.StepRecord.objects.filter(execution__in=unfinished, wake_at__gt=now)
+    records = tables.StepRecord.objects.filter(execution__in=unfinished)
     waits = records.exclude(kind="interrupt").exclude(status="waiting")
-    delays = unfinished.filter(status__in=(Status.QUEUED, Status.ROLLING_BACK), due_at__gt=Now())
-    moments = waits.aggregate(first=Min("wake_at")), delays.aggregate(first=Min("due_at"))
+    # A run falls due later than its record says, by the time that its commit took.
+    just_over = waits.filter(wake_at__range=(now - _COMMIT_LAG, now)).values("execution_id")
+    lagging = Q(id__in=just_over, due_at__lt=Now() + _COMMIT_LAG) & ~Q(status=Status.PAUSED)
+    delayed = Q(status=Status.QUEUED) | Q(stranded_at__isnull=False)
+    delays = unfinished.filter(delayed | lagging, due_at__gt=Now())
+    ahead = waits.filter(wake_at__gt=now)
+    moments = ahead.aggregate(first=Min("wake_at")), delays.aggregate(first=Min("due_at"))
     return min((m["first"] - now for m in moments if m["first"] is not None), default=None)
 
 
