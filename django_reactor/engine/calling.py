@@ -12,6 +12,8 @@ from typing import Any, NoReturn
 
 from asgiref.sync import async_to_sync
 
+from django_reactor.storage.offloop import lending_connections
+
 _LONGEST_ALARM = 1e8
 
 
@@ -35,19 +37,24 @@ class _Alarm(_Overran, SystemExit):
 def call(function: Callable[[], Any], timeout: float | None) -> Any:
     if timeout is None:
         result = function()
-        return async_to_sync(_await)(result, None) if inspect.isawaitable(result) else result
+        return _wait_for(result, None) if inspect.isawaitable(result) else result
     deadline, cause = time.monotonic() + timeout, None
     try:
         with _alarm(timeout):
             result = function()
         if inspect.isawaitable(result):
-            result = async_to_sync(_await)(result, deadline - time.monotonic())
+            result = _wait_for(result, deadline - time.monotonic())
         # Where Python cannot interrupt a body, it has overrun all the same.
         if time.monotonic() < deadline:
             return result
     except _Overran as overran:
         cause = overran
     raise TimeoutError(f"The attempt took longer than its timeout of {timeout:g} s.") from cause
+
+
+def _wait_for(body: Awaitable[Any], seconds: float | None) -> Any:
+    with lending_connections():
+        return async_to_sync(_await)(body, seconds)
 
 
 async def _await(body: Awaitable[Any], seconds: float | None) -> Any:

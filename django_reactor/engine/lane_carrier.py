@@ -74,6 +74,7 @@ class LaneCarrier(Carrier):
                 self._give_back()
                 requests.wake(self.run_id, execution.parent_element_id)
 
+        self.journal.flush()
         self.journal.release(
             {"status": Status.COMPLETED.value, "finished_at": timezone.now()}, work=end
         )
@@ -110,6 +111,8 @@ class LaneCarrier(Carrier):
                 self._report_timers()
             return batch
 
+        # An element that just parked may be due already, and is taken with the records it has.
+        self.journal.flush()
         self.batch = deque(self.journal.transact(take))
         self._set_a_timer = False
         return bool(self.batch)

@@ -3,6 +3,7 @@
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, Self
 
+from django.core.exceptions import SynchronousOnlyOperation
 from typing_extensions import TypeVar
 
 from django_reactor.definition.blueprint import Blueprint
@@ -61,7 +62,10 @@ class Reactor(Blueprint, Generic[T]):
         if type(self) is Reactor:
             raise DefinitionError("Reactor has no steps. Subclass it.")
         inputs = self._plan.inputs
-        validated = off_loop(partial(inputs.validate, data))
+        try:
+            validated = inputs.validate(data)
+        except SynchronousOnlyOperation:  # In async code, and a primary key needs a query.
+            validated = off_loop(partial(inputs.validate, data))
         self.__dict__.update(validated.__dict__)
         trees: dict[str, codec.Tree] = {}
         errors = {}

@@ -1,7 +1,8 @@
 """Turns any exception into a `Failure` that can be stored, and reads it back."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from typing import Any
 
 from django_reactor.definition import backtrace, paths
 from django_reactor.definition.outcomes import Failure
@@ -20,7 +21,12 @@ def capture(error: BaseException, secrets: Iterable[str] = ()) -> Failure:
     if isinstance(error, Failure):
         reason = readable(error.reason, hidden) or readable(error, hidden)
         failure = Failure(reason or type(error).__name__)
-        failure.retry, failure.data, failure.deliberate = error.retry, error.data, error.deliberate
+        failure.retry, failure.deliberate = error.retry, error.deliberate
+        try:
+            codec.encode(error.data, "data")
+            failure.data = _masked(error.data, hidden) if hidden else error.data
+        except UnstorableValue as problem:
+            failure.reason += f" (Its data was not kept. {problem})"
     else:
         failure = Failure(readable(error, hidden) or type(error).__name__)
         failure.deliberate = False
@@ -36,26 +42,34 @@ def capture(error: BaseException, secrets: Iterable[str] = ()) -> Failure:
     return failure
 
 
-def readable(subject: object, secrets: Iterable[str] = ()) -> str:
+def readable(subject: object, secrets: Sequence[str] = ()) -> str:
     """Text that every database and log can hold, whatever `subject` does when it is printed."""
     try:
-        text = str(subject)
+        text = "".join([str(subject), ""])  # A plain str, whatever subclass it gave.
     except Exception:
         return f"({type(subject).__name__} could not be printed)"
-    for secret in secrets:
-        text = text.replace(secret, "**********")
+    text = _masked(text, secrets)
     if len(text) > MAX_REASON_LENGTH:
         text = f"{text[:MAX_REASON_LENGTH]}... ({len(text) - MAX_REASON_LENGTH} more characters)"
     return text.replace("\0", "\\x00").encode(errors="backslashreplace").decode()
+
+
+def _masked(data: Any, secrets: Sequence[str]) -> Any:
+    if type(data) is dict:
+        return {_masked(key, secrets): _masked(value, secrets) for key, value in data.items()}
+    if type(data) in (list, tuple, set, frozenset):
+        return type(data)(_masked(item, secrets) for item in data)
+    for secret in secrets if type(data) is str else ():
+        data = data.replace(secret, "**********")
+    return data
 
 
 def dumps(failure: Failure) -> str:
     stored = {name: getattr(failure, name) for name in _PLAIN_FIELDS}
     try:
         data = codec.encode(failure.data, "data")
-    except UnstorableValue as error:
-        data, failure.data = None, None
-        failure.reason += f" (Its data was not kept. {error})"
+    except UnstorableValue:  # Read back from another record, it may hold a row that has gone.
+        data = None
     frames = [frame.parts() for frame in failure.backtrace]
     stored |= {"reason": failure.reason, "data": data, "retry": bool(failure.retry)}
     return json.dumps({**stored, "frames": frames, "omitted": failure.frames_omitted})

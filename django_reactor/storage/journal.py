@@ -126,7 +126,10 @@ class Journal:
             self.commit()
 
     def transact(self, work: Callable[[], T]) -> T:
-        """Commit `work`, and what it records, with what is waiting. `work` may be called again."""
+        """Commit `work`, and what it records, with what is waiting.
+
+        `work` may be called again. It does not see the waiting records, so flush before reading.
+        """
         if self.execution._state.adding:
             self.commit()
         return cast(T, self._write(work))
