@@ -1,9 +1,10 @@
 """Moving-window rate counters, on Redis's clock."""
 
 import hashlib
+import json
 import math
 import secrets
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import cast
 
 from django.core.cache import caches
@@ -14,43 +15,55 @@ from django_reactor.dispatch.connections import cache_link
 _WAIT_IN_AN_OUTAGE = 1.0
 _MICROSECONDS = 1_000_000
 
-# KEYS: the starts, scored by time, and how long they are kept, which is the longest window that
-# any user of the key has asked about. ARGV: a unique name, then a count and a length per window.
+# KEYS, two for each rate: its starts, scored by time, and how long they are kept, which is the
+# longest window that any user of the key has asked about. ARGV: a unique name, then each rate's
+# windows as JSON. Answers how long each rate asks to wait.
 _ADMIT = """
 local clock = redis.call('TIME')
-local now = clock[1] * 1000000 + clock[2]
-local keep, wait = tonumber(redis.call('GET', KEYS[2]) or 0), 0
-for i = 2, #ARGV, 2 do
-    local rank, length = ARGV[i] - 1, tonumber(ARGV[i + 1])
-    local must_leave = redis.call('ZREVRANGE', KEYS[1], rank, rank, 'WITHSCORES')[2]
-    if must_leave then
-        wait = math.max(wait, must_leave + length - now)
+local now, waits, admitted = clock[1] * 1000000 + clock[2], {}, true
+for rate = 1, #KEYS / 2 do
+    waits[rate] = 0
+    for _, window in ipairs(cjson.decode(ARGV[rate + 1])) do
+        local rank = window[1] - 1
+        local must_leave = redis.call('ZREVRANGE', KEYS[2 * rate - 1], rank, rank, 'WITHSCORES')[2]
+        if must_leave then
+            waits[rate] = math.max(waits[rate], must_leave + window[2] - now)
+        end
     end
-    keep = math.max(keep, length)
+    admitted = admitted and waits[rate] == 0
 end
-if wait == 0 then
-    redis.call('ZADD', KEYS[1], now, ARGV[1])
+for rate = 1, #KEYS / 2 do
+    local starts, keep = KEYS[2 * rate - 1], tonumber(redis.call('GET', KEYS[2 * rate]) or 0)
+    for _, window in ipairs(cjson.decode(ARGV[rate + 1])) do
+        keep = math.max(keep, window[2])
+    end
+    if admitted then
+        redis.call('ZADD', starts, now, ARGV[1])
+    end
+    local expiry = math.ceil(keep / 1000) + 1
+    redis.call('ZREMRANGEBYSCORE', starts, '-inf', now - keep)
+    redis.call('PEXPIRE', starts, expiry)
+    redis.call('SET', KEYS[2 * rate], keep, 'PX', expiry)
 end
-local expiry = math.ceil(keep / 1000) + 1
-redis.call('ZREMRANGEBYSCORE', KEYS[1], '-inf', now - keep)
-redis.call('PEXPIRE', KEYS[1], expiry)
-redis.call('SET', KEYS[2], keep, 'PX', expiry)
-return wait
+return waits
 """
 
 
-def acquire(key: str, windows: Sequence[tuple[int, float]]) -> float:
-    """Count one start in every `(count, seconds)` window and return 0.0, if all have room.
+def acquire(rates: Mapping[str, Sequence[tuple[int, float]]]) -> dict[str, float]:
+    """Count one start in each `(count, seconds)` window of every key, if they all have room.
 
-    Otherwise count nothing, and return the seconds until it is worth asking again.
+    Otherwise count nothing, and return the keys that refused, with the seconds until it is worth
+    asking again.
     """
     alias = config().cache
-    link = cache_link(alias)
-    digest = hashlib.sha256(key.encode(errors="surrogatepass")).hexdigest()
-    # The cache's prefix keeps apart projects that share a Redis.
-    starts = str(caches[alias].make_key(f"django_reactor:rate:{{{digest}}}"))
-    arguments: list[str | int] = [starts, f"{starts}:keep", secrets.token_hex(8)]
-    for count, seconds in windows:
-        arguments += [count, math.ceil(seconds * _MICROSECONDS)]
-    wait = link.attempt(lambda client: cast("int", client.eval(_ADMIT, 2, *arguments)))
-    return _WAIT_IN_AN_OUTAGE if wait is None else wait / _MICROSECONDS
+    link, keys, arguments = cache_link(alias), [], [secrets.token_hex(8)]
+    for key, windows in rates.items():
+        digest = hashlib.sha256(key.encode(errors="surrogatepass")).hexdigest()
+        # The cache's prefix keeps apart projects that share a Redis.
+        starts = str(caches[alias].make_key(f"django_reactor:rate:{digest}"))
+        keys += [starts, f"{starts}:keep"]
+        arguments.append(json.dumps([(n, math.ceil(length * _MICROSECONDS)) for n, length in windows]))
+    waits = link.attempt(lambda redis: cast("list[int]", redis.eval(_ADMIT, len(keys), *keys, *arguments)))
+    if waits is None:
+        return dict.fromkeys(rates, _WAIT_IN_AN_OUTAGE)
+    return {key: wait / _MICROSECONDS for key, wait in zip(rates, waits, strict=True) if wait}

@@ -9,13 +9,18 @@ from django_reactor.statuses import Status
 
 class Ended(Enum):
     DONE = auto()
-    #: A period or a strict line refused it, so it did not run.
-    REPEAT = auto()
     #: Its rollback is over, and a hook failed.
     UNCLEAN = auto()
 
 
-DONE, REPEAT, UNCLEAN = Ended
+DONE, UNCLEAN = Ended
+
+
+@dataclass(frozen=True, slots=True)
+class Repeat:
+    """A period or a strict line refused it, so it did not run."""
+
+    reason: str
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,6 +47,6 @@ class Wait:
     throttle: str | None = None
 
 
-Answer = Ended | Failed | Halted | Wait
+Answer = Ended | Repeat | Failed | Halted | Wait
 
 FOR_A_WORKER = Wait("a worker", Status.QUEUED, until=0)

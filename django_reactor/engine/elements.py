@@ -6,7 +6,7 @@ from pydantic import BaseModel
 
 from django_reactor.definition.children import MapDefinition
 from django_reactor.engine import coordinator, history, values
-from django_reactor.engine.answers import DONE, REPEAT, Answer, Failed, Halted, Wait
+from django_reactor.engine.answers import DONE, Answer, Failed, Halted, Repeat, Wait
 from django_reactor.engine.frame import Frame, Held, blocked_by
 from django_reactor.engine.history import RUN, STARTED, WHOLE
 from django_reactor.engine.owner import Owner
@@ -55,7 +55,7 @@ class Elements:
         if element.status == ElementStatus.FAILED:
             return Failed(failures.loads(element.failure))
         answer = (None if element.entries else self._validate(frame)) or coordinator.run(frame)
-        if answer is DONE or answer is REPEAT:
+        if answer is DONE or isinstance(answer, Repeat):
             value = codec.dumps(frame.value)
             self._change(element, ElementStatus.SUCCEEDED, value=value, **self.letting_go)
             return DONE

@@ -1,9 +1,11 @@
 """Takes and releases the limits of one step or one reactor."""
 
 import time
+from collections import defaultdict
 from collections.abc import Sequence
 from datetime import datetime
 from functools import partial
+from operator import itemgetter
 from typing import Any
 
 from django_reactor.definition.construct import Construct
@@ -11,7 +13,7 @@ from django_reactor.definition.keys import key_text
 from django_reactor.definition.limits import Limit, Lock, Period, RateLimit
 from django_reactor.definition.sources import Reader
 from django_reactor.dispatch import rates
-from django_reactor.engine.answers import REPEAT, Answer, Wait
+from django_reactor.engine.answers import Answer, Repeat, Wait
 from django_reactor.engine.frame import Frame
 from django_reactor.engine.history import RUN, WHOLE
 from django_reactor.errors import LimitTimeout
@@ -81,7 +83,12 @@ class Guard:
             if (obstacle := journal.transact(take)) is None:
                 break
             if obstacle.state == holds.REFUSED:
-                return REPEAT
+                spent = obstacle.kind == Period.kind
+                return Repeat(
+                    f"The {obstacle} is spent."
+                    if spent
+                    else f"An earlier run failed in the {obstacle}."
+                )
             limit = wanted[obstacle.digest][0]
             if wait := self._wait(limit, Wait(f"the {obstacle}"), for_ever):
                 return wait
@@ -92,14 +99,17 @@ class Guard:
         """Be admitted by every rate limit. None means that it may start now."""
         if not any(isinstance(limit, RateLimit) for limit in self.limits):
             return None
+        limits: dict[str, Limit] = {}
+        windows: defaultdict[str, list[tuple[int, float]]] = defaultdict(list)
         for limit, claim in self.claims():
-            if not isinstance(limit, RateLimit):
-                continue
-            windows = [(count, length + _RATE_MARGIN) for count, length in limit.windows]
-            while delay := rates.acquire(claim.key, windows):
-                reason, until = f"the rate limit {claim.key!r}", time.time() + delay
-                if wait := self._wait(limit, Wait(reason, until=until, throttle=claim.key)):
-                    return wait
+            if isinstance(limit, RateLimit):
+                limits[claim.key] = limit
+                windows[claim.key] += [(n, length + _RATE_MARGIN) for n, length in limit.windows]
+        while refusals := rates.acquire(windows):
+            key, delay = max(refusals.items(), key=itemgetter(1))
+            refused = Wait(f"the rate limit {key!r}", until=time.time() + delay, throttle=key)
+            if wait := self._wait(limits[key], refused):
+                return wait
         self.frame.owner.done_waiting()
         return None
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from functools import partial
 
-from django_reactor.engine.answers import DONE, REPEAT, UNCLEAN, Answer, Failed, Wait
+from django_reactor.engine.answers import DONE, UNCLEAN, Answer, Failed, Repeat, Wait
 from django_reactor.engine.frame import Frame
 from django_reactor.engine.guard import KEYS, Guard
 from django_reactor.engine.history import COMPLETED, FAILED, RUN, STARTED, UNDO, WHOLE
@@ -21,7 +21,7 @@ def around_run(frame: Frame, run_steps: Walk) -> Answer:
     answer = _enter(frame, guard) or run_steps(frame)
     if answer is DONE:
         guard.release(periods="spend")
-    elif answer is REPEAT:
+    elif isinstance(answer, Repeat):
         guard.release(periods="free")
     elif isinstance(answer, Wait) and answer.status in (Status.PAUSED, Status.BLOCKED):
         frame.journal.defer(

@@ -8,7 +8,7 @@ from django.utils import timezone
 from django_reactor.definition.outcomes import Failure
 from django_reactor.definition.plan import Plan
 from django_reactor.engine import coordinator, deploys, history, starting
-from django_reactor.engine.answers import DONE, FOR_A_WORKER, REPEAT, Answer, Failed, Halted, Wait
+from django_reactor.engine.answers import DONE, FOR_A_WORKER, Answer, Failed, Halted, Repeat, Wait
 from django_reactor.engine.carrier import Carrier
 from django_reactor.engine.frame import Frame
 from django_reactor.engine.owner import Owner
@@ -53,7 +53,7 @@ class RunCarrier(Carrier):
             answer = coordinator.run(frame)
             if not isinstance(answer, Failed):
                 self._value = frame.value
-                return Halted("A limit took it for a repeat.") if answer is REPEAT else answer
+                return Halted(answer.reason) if isinstance(answer, Repeat) else answer
             self.failure = answer.failure
             self._turn_back(Status.FAILED, failure=failures.dumps(answer.failure))
         return coordinator.roll_back(frame)

@@ -42,7 +42,7 @@ def without_redis() -> Iterator[None]:
     with (
         patch("django_reactor.dispatch.jobs.enqueue"),
         patch("django_reactor.dispatch.wakeups.notify"),
-        patch("django_reactor.dispatch.rates.acquire", return_value=0.0),
+        patch("django_reactor.dispatch.rates.acquire", return_value={}),
     ):
         yield
 

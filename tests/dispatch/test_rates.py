@@ -4,11 +4,15 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from django.core.exceptions import ImproperlyConfigured
 
-from django_reactor.dispatch.rates import acquire
+from django_reactor.dispatch import rates
 
 pytestmark = pytest.mark.matrix_skip
 
 HOUR = 3600
+
+
+def acquire(key, windows):
+    return rates.acquire({key: windows}).get(key, 0.0)
 
 
 def test_racing_callers_never_exceed_the_window(redis):

@@ -5,7 +5,7 @@ from typing import TypeVar
 from django_reactor.definition.children import Child, ComposeDefinition, SwitchDefinition
 from django_reactor.definition.construct import Construct
 from django_reactor.engine import coordinator, values
-from django_reactor.engine.answers import DONE, REPEAT, Answer, Failed
+from django_reactor.engine.answers import DONE, Answer, Failed, Repeat
 from django_reactor.engine.frame import Frame
 from django_reactor.engine.history import COMPLETED, SKIPPED, STARTED
 from django_reactor.engine.nodes.base import ParentNode
@@ -42,7 +42,7 @@ class _Composing(ParentNode[S]):
             frame.record(entry, STARTED).arguments = inputs
         inner = self._child_frame(frame)
         answer = coordinator.run(inner)
-        if answer is DONE or answer is REPEAT:
+        if answer is DONE or isinstance(answer, Repeat):
             return frame.complete(self.step, inner.value, COMPLETED if answer is DONE else SKIPPED)
         if isinstance(answer, Failed):
             return frame.fail(frame.entry(self.step), answer.failure)

@@ -1,7 +1,7 @@
 """A step: its body and hooks, each inside the step's limits."""
 
 from django_reactor.definition.steps import StepDefinition
-from django_reactor.engine.answers import DONE, REPEAT, Answer, Wait
+from django_reactor.engine.answers import DONE, Answer, Repeat, Wait
 from django_reactor.engine.attempts import Attempts
 from django_reactor.engine.frame import Frame
 from django_reactor.engine.guard import Guard
@@ -12,7 +12,7 @@ from django_reactor.engine.nodes.base import Node
 class StepNode(Node[StepDefinition]):
     def run(self, frame: Frame) -> Answer:
         answer = self._perform(frame, RUN)
-        if answer is REPEAT:
+        if isinstance(answer, Repeat):
             Guard(frame, self.step).release(periods="free")
             return frame.complete(self.step, None, SKIPPED, attempt=1)
         return answer
