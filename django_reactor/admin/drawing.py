@@ -1,0 +1,166 @@
+"""The geometry of the pictures. Each is SVG attributes, so pages need no inline style or script."""
+
+from dataclasses import dataclass
+from itertools import count
+
+from django.utils.html import format_html, format_html_join
+from django.utils.safestring import SafeString
+
+from django_reactor.admin import markup
+from django_reactor.inspection import words
+from django_reactor.inspection.graph import Graph, Node
+from django_reactor.inspection.progress import Progress
+from django_reactor.inspection.timeline import Event
+
+# In pixels from the top of a step's row, matching .reactor-node in reactor.css.
+_ARRIVES_AT, _LEAVES_AT, _CORNER = 27, 40, 6
+_LANE_GAP, _MAX_GUTTER, _MARGIN = 9, 72, 12
+_UNREMARKABLE = ("", "completed", "skipped", "undone", "pending", words.NOT_REACHED)
+
+
+@dataclass(frozen=True, slots=True)
+class Rail:
+    """A line down the margin, from one step to the later ones that need it."""
+
+    source: int
+    targets: list[int]
+    lane: int
+
+
+@dataclass(frozen=True, slots=True)
+class Box:
+    node: Node
+    label: str
+    #: Whether it needs the step above it, rather than merely following it.
+    needs_previous: bool
+    rails: SafeString
+    children: list["Picture"]
+    bar: "Bar | None"
+
+    @property
+    def is_open(self) -> bool:
+        """What needs looking at is open from the start."""
+        return self.node.state not in _UNREMARKABLE
+
+
+@dataclass(frozen=True, slots=True)
+class Picture:
+    graph: Graph
+    boxes: list[Box]
+
+
+def picture(graph: Graph) -> Picture:
+    """One row for each step, so that a row can open and the rails beside it simply stretch."""
+    rails, names = _rails(graph.nodes), [None, *(node.name for node in graph.nodes)]
+    boxes = [
+        Box(
+            node,
+            words.state(node.state),
+            names[row] in node.needs,
+            _rails_beside(row, rails),
+            [picture(child) for child in node.children],
+            bar(node.progress) if node.progress else None,
+        )
+        for row, node in enumerate(graph.nodes)
+    ]
+    return Picture(graph, boxes)
+
+
+def _rails(nodes: list[Node]) -> list[Rail]:
+    spans = []
+    for source, node in enumerate(nodes):
+        if later := [row for row in range(source + 2, len(nodes)) if node.name in nodes[row].needs]:
+            spans.append((source, later))
+    rails: list[Rail] = []
+    # The shortest go nearest the steps, where they cross the fewest others.
+    for source, targets in sorted(spans, key=lambda span: span[1][-1] - span[0]):
+        taken = {x.lane for x in rails if x.source < targets[-1] and source < x.targets[-1]}
+        rails.append(Rail(source, targets, next(n for n in count() if n not in taken)))
+    return rails
+
+
+def _rails_beside(row: int, rails: list[Rail]) -> SafeString:
+    if not rails:
+        return SafeString()
+    lanes = 1 + max(rail.lane for rail in rails)
+    gap = max(2, min(_LANE_GAP, _MAX_GUTTER // lanes))
+    edge, r = gap * (lanes - 1) + _MARGIN + 4, _CORNER
+    lines, paths = [], []
+    for rail in rails:
+        x = edge - _MARGIN - 2 - gap * rail.lane
+        if row == rail.source:
+            paths.append(f"M{edge} {_LEAVES_AT}H{x + r}q-{r} 0 -{r} {r}")
+            lines.append((x, _LEAVES_AT + r, "100%"))
+        elif rail.source < row <= rail.targets[-1]:
+            lines.append((x, 0, str(_ARRIVES_AT - r) if row == rail.targets[-1] else "100%"))
+        if row in rail.targets:
+            paths.append(f"M{x} {_ARRIVES_AT - r}q0 {r} {r} {r}H{edge - 1}m-4 -3l4 3l-4 3")
+    return format_html(
+        '<svg class="reactor-rails" width="{}" aria-hidden="true">{}<path d="{}"/></svg>',
+        edge,
+        format_html_join("", '<line x1="{0}" x2="{0}" y1="{1}" y2="{2}"/>', lines),
+        "".join(paths),
+    )
+
+
+@dataclass(frozen=True, slots=True)
+class Segment:
+    status: str
+    label: str
+    count: str
+    x: str
+    width: str
+
+
+@dataclass(frozen=True, slots=True)
+class Bar:
+    progress: Progress
+    size: str
+    segments: list[Segment]
+
+
+def bar(progress: Progress) -> Bar:
+    # One failure among 100,000 must still be visible.
+    weights = {status: max(n / progress.size, 0.01) for status, n in progress.shares.items()}
+    segments, x = [], 0.0
+    for status, n in progress.shares.items():
+        width = weights[status] / sum(weights.values())
+        label = words.state(status)
+        segments.append(Segment(status, label, markup.number(n), _percent(x), _percent(width)))
+        x += width
+    return Bar(progress, markup.number(progress.size), segments)
+
+
+@dataclass(frozen=True, slots=True)
+class Span:
+    event: Event
+    badge: SafeString
+    duration: str
+    x: str
+    width: str
+
+
+def spans(events: list[Event]) -> list[Span]:
+    """Time in which nothing ran is cut out, or a day's pause would flatten every bar."""
+    offsets, busy, covered_until = [], 0.0, None
+    for event in events:
+        start = event.started_at.timestamp()
+        covered_until = max(covered_until or start, start)
+        offsets.append(busy - (covered_until - start))
+        if (extra := start + (event.duration or 0) - covered_until) > 0:
+            busy, covered_until = busy + extra, covered_until + extra
+    scale = 0.99 / (busy or 1)
+    return [
+        Span(
+            event,
+            markup.badge(event.status),
+            words.duration(event.duration),
+            _percent(offset * scale),
+            _percent(max((event.duration or 0) * scale, 0.01)),
+        )
+        for event, offset in zip(events, offsets, strict=True)
+    ]
+
+
+def _percent(share: float) -> str:
+    return f"{share:.2%}"

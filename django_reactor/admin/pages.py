@@ -1,0 +1,169 @@
+"""The pages that only look: a run, a map, an element, a backtrace and the reactors."""
+
+import inspect
+from datetime import UTC, datetime
+from typing import Any
+from uuid import UUID
+
+from django.http import Http404, HttpResponse
+from django.shortcuts import get_object_or_404
+from django.utils.translation import gettext as _
+
+from django_reactor.admin import drawing, markup, resuming
+from django_reactor.admin.actions import ACTIONS
+from django_reactor.admin.values import Values
+from django_reactor.admin.visit import Visit
+from django_reactor.definition import registry
+from django_reactor.definition.plan import Plan
+from django_reactor.errors import DefinitionError
+from django_reactor.inspection import causes, fields, graph, progress, timeline, words
+from django_reactor.inspection.causes import Cause
+from django_reactor.inspection.report import MAX_ITEMS, Report
+from django_reactor.inspection.scope import Scope
+from django_reactor.models import ElementOutcome, Execution, Interrupt, Map, StepRecord
+from django_reactor.statuses import ElementStatus, Status
+from django_reactor.storage import maps
+
+ELEMENTS_PER_PAGE = 50
+
+
+def run_page(visit: Visit, run: Execution) -> HttpResponse:
+    report, values = Report(run), Values(visit.site)
+    actions = [x for x in ACTIONS.values() if visit.may(x.name, run) and not x.refusal(run)]
+    has_data = report.cause and report.cause.data is not None
+    return visit.render(
+        "run",
+        f"{run.reactor} {markup.short_id(run.id)}",
+        **_about(report),
+        **_journal(report.scope, values),
+        **_pending(visit, run, report.interrupts),
+        actions=[(action, visit.url(action.name, run.id)) for action in actions],
+        age=words.age(report.age),
+        duration=words.duration(report.duration),
+        inputs=[(name, values.html(tree)) for name, tree in report.inputs.items()],
+        value=values.of_text(run.value) if run.status == Status.COMPLETED else "",
+        failure_data=values.html(report.cause.data) if report.cause and has_data else "",
+        failed_hooks=report.failed_hooks[:MAX_ITEMS],
+        more_failed_hooks=len(report.failed_hooks) > MAX_ITEMS,
+        units=[(unit, markup.run_badges(unit)) for unit in report.units[:MAX_ITEMS]],
+        more_units=len(report.units) > MAX_ITEMS,
+    )
+
+
+def map_page(visit: Visit, map_id: UUID) -> HttpResponse:
+    map_ = get_object_or_404(Map.objects.defer("failure"), id=map_id)
+    run = visit.admin.viewable_run(visit.request, map_.execution_id)
+    status, elements = visit.request.GET.get("status", ""), maps.elements_of(map_)
+    if status:
+        if status not in ElementStatus.values:
+            raise Http404(_("Elements have no such status."))
+        elements = elements.filter(status=status)
+    start = _number(visit, "from") or 0
+    page = list(elements.filter(index__gte=start).order_by("index")[: ELEMENTS_PER_PAGE + 1])
+    earlier = elements.filter(index__lt=start).order_by("-index").values_list("index", flat=True)
+    values = Values(visit.site)
+    return visit.render(
+        "map",
+        _("Elements of %s") % map_.path,
+        **_about(Report(run)),
+        map=map_,
+        bar=drawing.bar(progress.of_maps(run.id, [map_.path])[map_.path]),
+        status=status,
+        rows=[_element_row(element, values) for element in page[:ELEMENTS_PER_PAGE]],
+        previous=min(earlier[:ELEMENTS_PER_PAGE], default=None) if start else None,
+        next=page[-1].index if len(page) > ELEMENTS_PER_PAGE else None,
+    )
+
+
+def element_page(visit: Visit, element_id: int) -> HttpResponse:
+    element = get_object_or_404(ElementOutcome.objects.select_related("map"), id=element_id)
+    run = visit.admin.viewable_run(visit.request, element.execution_id)
+    report, values = Report(run), Values(visit.site)
+    return visit.render(
+        "element",
+        f"{element.map.path}[{element.index}]",
+        **_about(report),
+        **_journal(Scope(run, element), values),
+        **_pending(visit, run, report.interrupts_of(element_id=element.id)),
+        map=element.map,
+        row=_element_row(element, values),
+    )
+
+
+def backtrace_page(visit: Visit, run: Execution) -> HttpResponse:
+    stored = causes.what_stopped(run)
+    if (record_id := _number(visit, "record")) is not None:
+        stored = get_object_or_404(StepRecord.objects, id=record_id, execution_id=run.id).failure
+    lines = causes.backtrace(stored) if stored else []
+    return visit.render(
+        "backtrace",
+        _("Backtrace"),
+        run=run,
+        cause=Cause.of(stored),
+        lines=lines,
+        omitted=sum(line.omitted_before for line in lines),
+    )
+
+
+def reactors_page(visit: Visit) -> HttpResponse:
+    described = [_reactor(plan) for plan in registry.all_plans()]
+    return visit.render("reactors", _("Reactors"), reactors=described)
+
+
+def _reactor(plan: Plan) -> dict[str, Any]:
+    described: dict[str, Any] = {"plan": plan, "picture": drawing.picture(graph.of_plan(plan))}
+    described["doc"] = inspect.cleandoc(plan.reactor.__doc__ or "")
+    described["place"] = f"{plan.reactor.__module__}.{plan.reactor.__qualname__}"
+    try:
+        described["fields"] = fields.of_type(plan.inputs.model)
+    except DefinitionError as error:
+        described["problem"] = str(error)
+    return described
+
+
+def _about(report: Report) -> dict[str, Any]:
+    run = report.run
+    return {"run": run, "report": report, "badges": markup.run_badges(run), "live": report.is_live}
+
+
+def _journal(scope: Scope, values: Values) -> dict[str, Any]:
+    history = timeline.of_scope(scope)
+    return {
+        "picture": drawing.picture(graph.of_scope(scope)),
+        "code_is_gone": scope.plan is None,
+        "timeline": history,
+        "spans": drawing.spans(history.events),
+        "results": [(path, values.html(tree)) for path, tree in scope.results.items()],
+    }
+
+
+def _pending(visit: Visit, run: Execution, interrupts: list[Interrupt]) -> dict[str, Any]:
+    may_resume = visit.may("resume", run)
+    pending = [
+        {
+            "interrupt": interrupt,
+            "expires": interrupt.expires_at and datetime.fromtimestamp(interrupt.expires_at, UTC),
+            "form": resuming.form_or_none(run, interrupt) if may_resume else None,
+        }
+        for interrupt in interrupts[:MAX_ITEMS]
+    ]
+    return {"pending": pending, "more_pending": len(interrupts) > MAX_ITEMS}
+
+
+def _element_row(element: ElementOutcome, values: Values) -> dict[str, Any]:
+    is_parked = element.parked and element.status == ElementStatus.RUNNING
+    return {
+        "element": element,
+        "badge": markup.badge(element.parked if is_parked else element.status),
+        "item": values.of_text(element.item),
+        "value": values.of_text(element.value),
+        "cause": Cause.of(element.failure),
+    }
+
+
+def _number(visit: Visit, name: str) -> int | None:
+    if not (text := visit.request.GET.get(name)):
+        return None
+    if not text.isdecimal() or len(text) > 18:
+        raise Http404(_("%s must be a whole number.") % name)
+    return int(text)

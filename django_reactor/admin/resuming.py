@@ -1,0 +1,82 @@
+"""The form that gives a pending interrupt its payload."""
+
+import json
+from typing import Any
+
+from django import forms
+from django.contrib import messages
+from django.http import HttpResponse, HttpResponseNotAllowed, HttpResponseRedirect
+from django.utils.translation import gettext as _
+from django.views.decorators.debug import sensitive_variables
+
+from django_reactor.admin import acting
+from django_reactor.admin.actions import belongs_on_worker, outcome_of
+from django_reactor.admin.visit import Visit
+from django_reactor.engine import resuming
+from django_reactor.errors import CodeMismatch, InputError, ReactorError
+from django_reactor.inspection import fields
+from django_reactor.models import Execution, Interrupt
+from django_reactor.public.run import Run
+
+
+class ResumeForm(forms.Form):
+    payload = forms.JSONField(required=False)
+
+    def __init__(self, run: Execution, interrupt: Interrupt, data: Any = None) -> None:
+        super().__init__(data, auto_id=f"%s-{interrupt.id}")
+        self.interrupt = interrupt
+        annotation = resuming.definition_of(run, interrupt)[1].payload.annotation
+        self.type_name, self.described = fields.type_name(annotation), fields.of_type(annotation)
+
+    @property
+    def text(self) -> str:
+        """What was typed, or else a blank for each field that must be given."""
+        if self.is_bound:
+            return str(self.data.get("payload", ""))
+        blanks = {x.name: None for x in self.described if x.required and not x.is_request_user}
+        return json.dumps(blanks, indent=2) if self.described else ""
+
+    def payload_from(self, user: object) -> Any:
+        """A `RequestUser` field is whoever is signed in, whatever was typed."""
+        payload = self.cleaned_data["payload"]
+        own = {field.name: user for field in self.described if field.is_request_user}
+        return {**payload, **own} if isinstance(payload, dict) else payload
+
+
+def form_or_none(run: Execution, interrupt: Interrupt) -> ResumeForm | None:
+    """None if this code no longer has the interrupt."""
+    try:
+        return ResumeForm(run, interrupt)
+    except CodeMismatch:
+        return None
+
+
+@sensitive_variables()
+def resume(visit: Visit, run: Execution) -> HttpResponse:
+    request = visit.request
+    request.sensitive_post_parameters = ["payload"]  # type: ignore[attr-defined]
+    visit.require("resume", run)
+    if request.method != "POST":
+        return HttpResponseNotAllowed(["POST"])
+    try:
+        form = ResumeForm(run, resuming.pending(run, request.POST.get("step", "")), request.POST)
+        if not (form.is_valid() and _deliver(visit, run, form)):
+            title = _("Resume %s") % form.interrupt.path
+            return visit.render("resume", title, run=run, form=form)
+    except ReactorError as error:
+        visit.say(messages.ERROR, str(error))
+    return HttpResponseRedirect(visit.url("change", run.id))
+
+
+def _deliver(visit: Visit, run: Execution, form: ResumeForm) -> bool:
+    path, payload = form.interrupt.path, form.payload_from(visit.request.user)
+    try:
+        with acting.logged(visit, run, _("Resume of %s") % path) as conclude:
+            resumed = Run(run.id).resume(path, payload, background=belongs_on_worker(run))
+            outcome = conclude(outcome_of(resumed))
+    except InputError as error:
+        for name, problems in error.errors.items():
+            form.add_error("payload", f"{name}: {' '.join(problems)}")
+        return False
+    acting.report(visit, outcome, [run])
+    return True

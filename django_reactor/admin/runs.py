@@ -1,0 +1,171 @@
+"""The `ModelAdmin` of runs: its columns, permissions and addresses."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+from django.contrib import admin
+from django.core.exceptions import PermissionDenied
+from django.db import connections, transaction
+from django.http import Http404, HttpRequest, HttpResponse
+from django.urls import URLPattern, path
+from django.utils.html import format_html
+from django.utils.text import Truncator
+from django.utils.translation import gettext_lazy as _
+
+from django_reactor.admin import acting, changelist, markup, pages, resuming
+from django_reactor.admin.actions import ACTIONS
+from django_reactor.admin.visit import Visit
+from django_reactor.inspection import listing, words
+from django_reactor.inspection.listing import Runs, Summary
+from django_reactor.models import Execution
+from django_reactor.statuses import Kind
+
+if TYPE_CHECKING:
+    _ModelAdmin = admin.ModelAdmin[Execution]
+else:
+    _ModelAdmin = admin.ModelAdmin
+
+_Page = Callable[..., HttpResponse]
+
+
+def _list_action(verb: str, description: Any) -> Any:
+    @admin.action(description=description, permissions=[verb])
+    def action(self: "ExecutionAdmin", request: HttpRequest, selection: Runs) -> HttpResponse:
+        return acting.on_selection(Visit(self, request), ACTIONS[verb], selection)
+
+    return action
+
+
+def _permission(verb: str) -> Any:
+    def has_permission(self: object, request: HttpRequest, obj: Execution | None = None) -> bool:
+        return request.user.has_perm(f"django_reactor.{verb}_execution")
+
+    return has_permission
+
+
+class ExecutionAdmin(_ModelAdmin):
+    list_display = ("run", "state", "step", "age", "duration")
+    list_filter = (
+        changelist.StatusFilter,
+        changelist.RollbackFilter,
+        changelist.AgeFilter,
+        changelist.UnitsFilter,
+        changelist.ReactorFilter,
+    )
+    list_per_page = 50
+    ordering = ("-id",)
+    sortable_by = ()
+    show_facets = admin.ShowFacets.NEVER
+    search_fields = ("id",)
+    search_help_text = _("An id or its beginning, a whole key, or a whole correlation id.")
+    change_list_template = "django_reactor/admin/list.html"
+
+    actions = ("undo", "recover", "halt", "delete_selected")
+    undo = _list_action("undo", _("Undo selected runs"))
+    recover = _list_action("recover", _("Recover selected runs"))
+    halt = _list_action("halt", _("Halt selected runs"))
+    delete_selected = _list_action("delete", _("Delete selected runs"))
+
+    has_undo_permission = _permission("undo")
+    has_recover_permission = _permission("recover")
+    has_halt_permission = _permission("halt")
+    has_resume_permission = _permission("resume")
+
+    def has_add_permission(self, request: HttpRequest) -> bool:
+        return False
+
+    def has_change_permission(self, request: HttpRequest, obj: Execution | None = None) -> bool:
+        return False
+
+    @admin.display(description=_("run"))
+    def run(self, run: Execution) -> str:
+        note = _("async unit") if run.kind == Kind.UNIT else Truncator(run.key).chars(32)
+        return format_html(
+            '{}<span class="reactor-sub"><code>{}</code> {}</span>',
+            *(run.reactor, markup.short_id(run.id), note),
+        )
+
+    @admin.display(description=_("status"))
+    def state(self, run: Execution) -> str:
+        return markup.run_badges(run)
+
+    @admin.display(description=_("step"))
+    def step(self, run: Execution) -> str:
+        summary = Summary(run)
+        why = Truncator(summary.why).chars(120)
+        return format_html('<code>{}</code><span class="reactor-sub">{}</span>', summary.step, why)
+
+    @admin.display(description=_("started"))
+    def age(self, run: Execution) -> str:
+        moment, age = run.created_at.isoformat(" ", "seconds"), words.age(Summary(run).age)
+        return format_html('<time datetime="{0}" title="{0}">{1}</time>', moment, age)
+
+    @admin.display(description=_("duration"))
+    def duration(self, run: Execution) -> str:
+        return words.duration(Summary(run).duration)
+
+    def get_queryset(self, request: HttpRequest) -> Runs:
+        return listing.runs()
+
+    def get_changelist(self, request: HttpRequest, **kwargs: Any) -> type[changelist.RunList]:
+        return changelist.RunList
+
+    def get_search_results(
+        self, request: HttpRequest, queryset: Runs, search_term: str
+    ) -> tuple[Runs, bool]:
+        text = search_term.strip()
+        return listing.search(queryset, text) if text else queryset, False
+
+    def changelist_view(self, request: HttpRequest, extra_context: Any = None) -> HttpResponse:
+        Visit(self, request).require("view")
+        listing.notice_lost_callers()
+        context = {"title": _("Runs"), "attention": changelist.needing_attention}
+        return super().changelist_view(request, {**context, **(extra_context or {})})
+
+    def change_view(self, request: HttpRequest, object_id: str, *_: Any, **__: Any) -> HttpResponse:
+        return self._on_run(pages.run_page, request, object_id)
+
+    def delete_view(self, request: HttpRequest, object_id: str, *_: Any, **__: Any) -> HttpResponse:
+        return self._on_run(partial(acting.on_one, action=ACTIONS["delete"]), request, object_id)
+
+    def viewable_run(self, request: HttpRequest, run_id: object) -> Execution:
+        Visit(self, request).require("view")
+        listing.notice_lost_callers()
+        runs = self.get_queryset(request).defer(None).filter(listing.with_id_prefix(str(run_id)))
+        found = list(runs[:2])
+        if len(found) != 1:
+            raise Http404(_("No run has this id. It may have been pruned."))
+        if not self.has_view_permission(request, found[0]):
+            raise PermissionDenied
+        return found[0]
+
+    def get_urls(self) -> list[URLPattern]:
+        of_run: dict[str, _Page] = {"backtrace": pages.backtrace_page, "resume": resuming.resume}
+        of_run |= {
+            x: partial(acting.on_one, action=ACTIONS[x]) for x in ("undo", "recover", "halt")
+        }
+        patterns = [
+            self._path("reactors/", "reactors", self._on_site, pages.reactors_page),
+            self._path("maps/<uuid:map_id>/", "map", self._on_site, pages.map_page),
+            self._path("elements/<int:element_id>/", "element", self._on_site, pages.element_page),
+            *(self._path(f"<uuid:run_id>/{x}/", x, self._on_run, of_run[x]) for x in of_run),
+            *super().get_urls(),
+        ]
+        # Under ATOMIC_REQUESTS the record of a refund could be rolled back after the refund.
+        for pattern in patterns:
+            for alias in connections:
+                transaction.non_atomic_requests(alias)(pattern.callback)
+        return patterns
+
+    def _path(self, route: str, name: str, serve: _Page, page: _Page) -> URLPattern:
+        view = self.admin_site.admin_view(partial(serve, page))
+        return path(route, view, name=f"django_reactor_execution_{name}")
+
+    def _on_site(self, page: _Page, request: HttpRequest, **arguments: Any) -> HttpResponse:
+        visit = Visit(self, request)
+        visit.require("view")
+        return page(visit, **arguments)
+
+    def _on_run(self, page: _Page, request: HttpRequest, run_id: object) -> HttpResponse:
+        return page(Visit(self, request), self.viewable_run(request, run_id))

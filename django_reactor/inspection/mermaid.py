@@ -1,0 +1,61 @@
+"""A graph as a Mermaid flowchart."""
+
+import re
+from collections.abc import Iterable, Iterator
+from itertools import count
+
+from django_reactor.inspection import words
+from django_reactor.inspection.graph import Graph, Node
+
+_COLOURS = {
+    "fill:#dcf3e3,stroke:#1a7f37": ("completed",),
+    "fill:#fde3e1,stroke:#c0271f": ("failed", "interrupted", "blocked", words.ROLLBACK_FAILED),
+    "fill:#dcebfd,stroke:#0b62c4": ("running", "rolling_back"),
+    "fill:#fdf0cd,stroke:#8a5a00": ("paused", "waiting", "halted", words.RETRYING),
+    "fill:#ece3fb,stroke:#6f42c1": ("undone",),
+}
+_STYLES = {state: style for style, states in _COLOURS.items() for state in states}
+
+
+def flowchart(graph: Graph) -> str:
+    """A solid arrow is a dependency. A dotted one only says which step runs next."""
+    return "\n".join(["flowchart TD", *_indented(_lines(graph, count(1)))])
+
+
+def _lines(graph: Graph, numbers: Iterator[int]) -> Iterator[str]:
+    # Numbered, since a step may be called `end` or another of Mermaid's own words.
+    ids: dict[str, str] = {}
+    previous = None
+    for node in graph.nodes:
+        own = ids[node.name] = f"n{next(numbers)}"
+        yield from _shape(node, own, numbers)
+        yield from (f"{ids[name]} --> {own}" for name in node.needs if name in ids)
+        if previous and previous not in node.needs:
+            yield f"{ids[previous]} -.-> {own}"
+        if style := _STYLES.get(node.state):
+            yield f"style {own} {style},color:#111"
+        previous = node.name
+
+
+def _shape(node: Node, own: str, numbers: Iterator[int]) -> Iterator[str]:
+    notes = [node.kind * (node.kind != "step"), "pivot" * node.pivot, words.state(node.state)]
+    label = f"{node.name} ({', '.join(filter(None, notes))})" if any(notes) else node.name
+    if not node.children:
+        yield f"{own}[{_quoted(label)}]"
+        return
+    yield f"subgraph {own}[{_quoted(label)}]"
+    for child in node.children:
+        lines = list(_lines(child, numbers))
+        if child.case:
+            lines = [f"subgraph n{next(numbers)}[{_quoted(child.case)}]", *_indented(lines), "end"]
+        yield from _indented(lines)
+    yield "end"
+
+
+def _indented(lines: Iterable[str]) -> list[str]:
+    return [f"    {line}" for line in lines]
+
+
+def _quoted(text: str) -> str:
+    escaped = re.sub(r"[^\w (),.'-]", lambda match: f"#{ord(match[0])};", text)
+    return f'"{escaped}"'

@@ -1,0 +1,105 @@
+"""The hooks that `undo()` would run now, in order."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from django_reactor.definition.construct import Construct
+from django_reactor.definition.plan import Plan
+from django_reactor.definition.steps import StepDefinition
+from django_reactor.engine import history
+from django_reactor.engine.history import COMPLETED, RUN, WHOLE, History, Ledger
+from django_reactor.inspection.scope import Scope, chosen_child
+from django_reactor.models import Execution
+from django_reactor.statuses import ElementStatus, Status
+from django_reactor.storage import maps
+
+#: How many of a map's elements are spelled out, and of a map within one of those.
+_ELEMENTS, _NESTED_ELEMENTS = 10, 2
+
+
+@dataclass(frozen=True, slots=True)
+class Hook:
+    path: str
+    action: str
+    #: Its name. Empty if this code no longer has it, so that it will be a rollback failure.
+    function: str
+    #: Whether an earlier rollback tried it.
+    again: bool
+
+    size = 1
+
+
+@dataclass(frozen=True, slots=True)
+class MoreElements:
+    """The rest of a map, highest index first."""
+
+    path: str
+    count: int
+    #: Roughly how many hooks that is, and at least one for each element.
+    size: int
+
+
+@dataclass(frozen=True, slots=True)
+class Rollback:
+    items: list[Hook | MoreElements]
+
+    @property
+    def size(self) -> int:
+        return sum(item.size for item in self.items)
+
+
+def is_rolled_back(run: Execution) -> bool:
+    return run.status in (Status.FAILED, Status.UNDONE) and not run.rollback_failed
+
+
+def preview(run: Execution) -> Rollback:
+    """For a live run, as if it stopped this moment."""
+    if is_rolled_back(run):
+        return Rollback([])
+    scope = Scope(run)
+    return Rollback(list(_of_reactor(scope, scope.plan, scope.ledger, "")))
+
+
+def _of_reactor(
+    scope: Scope, plan: Plan | None, ledger: Ledger, prefix: str
+) -> Iterator[Hook | MoreElements]:
+    for name, past in reversed(ledger[prefix].items()):
+        if name == WHOLE or not (action := past.owed):
+            continue
+        if (tried := past.last(action)) and tried.status == COMPLETED:
+            continue
+        step, path = _same_step(plan, name, past), prefix + name
+        child = chosen_child(step, past)
+        if child and step and past.opening:
+            if step.kind == "map":
+                yield from _of_map(scope, child, path)
+            else:
+                yield from _of_reactor(scope, child, ledger, f"{path}.")
+        elif isinstance(step, StepDefinition) and step.has_hook(action):
+            hook = step.hooks[action]
+            owner = f"{hook.step_class.__name__}." if hook.step_class else ""
+            yield Hook(path, action, owner + hook.function.name, again=bool(tried))
+        elif any(action in entry.hooks for entry in past.of(RUN)):
+            yield Hook(path, action, "", again=bool(tried))
+
+
+def _same_step(plan: Plan | None, name: str, past: History) -> Construct | None:
+    step = plan.steps.get(name) if plan else None
+    return step if step and step.kind == past.entries[0].kind else None
+
+
+def _of_map(scope: Scope, child: Plan, path: str) -> Iterator[Hook | MoreElements]:
+    map_ = maps.get(scope.run.id, path)
+    owing = maps.elements_of(map_).filter(owed_from__isnull=False)
+    owing = owing.exclude(status=ElementStatus.PENDING)
+    limit = _NESTED_ELEMENTS if map_.parent_element_id else _ELEMENTS
+    elements = maps.load(map_, owing.order_by("-index")[:limit])
+    heaviest = 1
+    for element in elements:
+        in_flight = [entry for entry in scope.in_flight if entry.element_id == element.id]
+        ledger = history.fold(element.entries + in_flight)
+        items = list(_of_reactor(scope, child, ledger, f"{path}[{element.index}]."))
+        heaviest = max(heaviest, Rollback(items).size)
+        yield from items
+    if len(elements) == limit and (rest := owing.count() - limit) > 0:
+        yield MoreElements(path, rest, rest * heaviest)

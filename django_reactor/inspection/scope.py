@@ -1,0 +1,85 @@
+"""The part of a run's journal that one page shows: the run's own, or one map element's."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+
+from django.db.models import QuerySet
+
+from django_reactor.definition.children import MapDefinition
+from django_reactor.definition.construct import Construct
+from django_reactor.definition.plan import Plan
+from django_reactor.engine import history, starting
+from django_reactor.engine.history import STARTED, SUCCESSES, History, Ledger
+from django_reactor.errors import CodeMismatch
+from django_reactor.inspection import progress
+from django_reactor.models import ElementOutcome, Execution, StepRecord
+from django_reactor.storage import codec, reading
+from django_reactor.storage.entries import COLUMNS, Entry
+
+#: An entry with its record's id. One that is still in flight has none.
+Record = tuple[int | None, Entry]
+
+
+@dataclass
+class Scope:
+    run: Execution
+    element: ElementOutcome | None = None
+
+    @property
+    def prefix(self) -> str:
+        return f"{self.element.map.path}[{self.element.index}]." if self.element else ""
+
+    @cached_property
+    def plan(self) -> Plan | None:
+        """None if this code no longer has it."""
+        with suppress(CodeMismatch):
+            plan = starting.plan_of(self.run)
+            if self.element is None:
+                return plan
+            return plan.locate(self.element.map.path, MapDefinition, "")[1].child.plan
+        return None
+
+    @cached_property
+    def records(self) -> list[Record]:
+        """Oldest first, ending with what is running now."""
+        element_id = self.element.id if self.element else None
+        stored = read(reading.records(self.run.id).filter(element_id=element_id).order_by())
+        return stored + [(None, e) for e in self.in_flight if e.element_id == element_id]
+
+    @cached_property
+    def in_flight(self) -> list[Entry]:
+        return reading.in_flight(self.run.id)
+
+    @cached_property
+    def ledger(self) -> Ledger:
+        return history.fold(entry for _, entry in self.records)
+
+    @cached_property
+    def maps(self) -> dict[str, progress.Progress]:
+        begun = [e.path for _, e in self.records if e.kind == "map" and e.status == STARTED]
+        return progress.of_maps(self.run.id, begun)
+
+    @property
+    def results(self) -> dict[str, codec.Tree]:
+        """By path, in the order that they completed, with those of composed children."""
+        return {
+            entry.path.removeprefix(self.prefix): codec.loads(entry.value)
+            for _, entry in self.records
+            if entry.action == history.RUN and entry.status in SUCCESSES and entry.value
+        }
+
+
+def read(records: QuerySet[StepRecord]) -> list[Record]:
+    # Sorted here, so that the planner is never tempted to walk the primary key.
+    return [(pk, Entry(*row)) for pk, *row in sorted(records.values_list("id", *COLUMNS))]
+
+
+def chosen_child(step: Construct | None, step_history: History) -> Plan | None:
+    """The plan that a construct's children follow. A switch records which case it took."""
+    children = step.children if step else ()
+    if step is None or step.kind != "switch":
+        return children[0] if children else None
+    opening = step_history.opening
+    name = opening and codec.loads(opening.value)
+    return next((child for child in children if child.name == name), None)

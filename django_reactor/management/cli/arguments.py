@@ -1,0 +1,103 @@
+"""The subcommands' arguments."""
+
+import re
+from argparse import SUPPRESS, ArgumentParser, ArgumentTypeError
+from collections.abc import Callable
+from typing import Any
+
+from django.core.management.base import CommandParser
+
+from django_reactor.management.cli import acting, reading
+
+_UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 7 * 86400}
+_CENTURY = 36500 * 86400
+
+#: Each subcommand's function and help.
+SUBCOMMANDS: dict[str, tuple[Callable[..., None], str]] = {
+    "list": (reading.list_runs, "List runs, newest first."),
+    "run": (acting.run, "Run a reactor."),
+    "show": (reading.show, "Show a run's inputs, results and timeline."),
+    "undo": (acting.undo, "Roll back whatever a run has outstanding."),
+    "halt": (acting.halt, "Stop a run at its next step boundary, and keep its work."),
+    "resume": (acting.resume, "Give a pending interrupt its payload."),
+    "recover": (acting.recover, "Carry an aborted or blocked run on."),
+    "graph": (reading.print_graph, "Print a reactor or a run as a Mermaid flowchart."),
+    "check": (reading.check, "List the unfinished runs that this code would strand."),
+    "prune": (acting.prune, "Delete old runs that have nothing outstanding."),
+}
+
+
+class _Subparser(CommandParser):
+    """Lets options come between positional arguments, as in `run Checkout --json order=7`."""
+
+    _intermixing = False
+
+    def parse_known_args(self, args: Any = None, namespace: Any = None) -> Any:
+        if self._intermixing:
+            return super().parse_known_args(args, namespace)
+        self._intermixing = True
+        try:
+            return self.parse_known_intermixed_args(args, namespace)
+        finally:
+            self._intermixing = False
+
+
+def add_subcommands(parser: ArgumentParser) -> None:
+    group = parser.add_subparsers(dest="subcommand", required=True, parser_class=_Subparser)
+    parsers = {
+        name: group.add_parser(name, help=text, description=text)
+        for name, (_, text) in SUBCOMMANDS.items()
+    }
+
+    def add(subcommands: str, name: str, about: str, **options: Any) -> None:
+        for subcommand in subcommands.split():
+            parsers[subcommand].add_argument(name, help=about, **options)
+
+    def flag(subcommands: str, name: str, about: str, **options: Any) -> None:
+        add(subcommands, name, about, action="store_true", **options)
+
+    add("show undo halt resume recover", "id", "A run's id, or enough of its beginning.")
+    add("run", "reactor", "Its name, as in shop.Checkout.")
+    add("graph", "subject", "A reactor's name or a run's id.", metavar="reactor-or-id")
+    add("resume", "step", "The interrupt's path, as in approval or labels[2].approval.")
+    add("run resume", "values", "JSON, or else text.", nargs="*", default=[], metavar="name=value")
+    add("run resume", "--input", "A JSON file, or - for standard input.", metavar="FILE")
+    add("run", "--key", "The same key returns the first run, instead of starting another.")
+    add("run", "--delay", "Start on a worker after this long, as in 10m.", type=_duration)
+    add("halt", "--reason", "Kept with the run.", default="")
+    flag("run undo resume recover", "--background", "Leave the work to a worker.")
+    moving = "run undo halt resume recover"
+    flag(moving, "--wait", "Wait until the run ends, pauses, aborts or blocks.")
+    add(moving, "--timeout", "Wait, but only this long, as in 30s.", type=_duration)
+    flag("undo", "--dry-run", "Only list the hooks that would run, in order.")
+    flag("show", "--backtrace", "Add the backtrace of what failed or aborted it.")
+    add("list", "--status", "Only runs with this status.")
+    add("list", "--reactor", "Only runs of this reactor.")
+    add("list", "--search", "An id or its beginning, a key or a correlation id.", metavar="TEXT")
+    flag("list", "--rollback-failed", "Only runs with a hook that failed.")
+    flag("list", "--units", "Include async units.")
+    add("list", "--limit", "Default: 20.", type=_count, default=20, metavar="N")
+    add("prune", "--older-than", "As in 30d. Default: RETENTION.", type=_duration, metavar="AGE")
+    flag("prune", "--dry-run", "Only count them.")
+
+    everywhere = " ".join(SUBCOMMANDS)
+    flag(everywhere, "--json", "Print JSON, for scripts.")
+    # Django's own options, which people write after the subcommand as often as before it.
+    for name in ("--settings", "--pythonpath"):
+        add(everywhere, name, SUPPRESS, default=SUPPRESS)
+    for name in ("--traceback", "--no-color", "--force-color", "--skip-checks"):
+        flag(everywhere, name, SUPPRESS, default=SUPPRESS)
+
+
+def _duration(text: str) -> float:
+    # A bare 30 is refused: taken for seconds when it meant days, it would prune far too much.
+    match = re.fullmatch(r"([0-9]+(?:\.[0-9]+)?)([smhdw])", text)
+    if match is None or (seconds := float(match[1]) * _UNITS[match[2]]) > _CENTURY:
+        raise ArgumentTypeError(f"{text!r} is not a duration such as 45s, 10m, 12h, 30d or 2w.")
+    return seconds
+
+
+def _count(text: str) -> int:
+    if not re.fullmatch(r"[1-9][0-9]{0,8}", text):
+        raise ArgumentTypeError(f"{text!r} is not a whole number of 1 or more.")
+    return int(text)

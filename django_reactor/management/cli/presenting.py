@@ -1,0 +1,164 @@
+"""A run as JSON for scripts, and as text for people."""
+
+import json
+from dataclasses import asdict
+from datetime import datetime
+from typing import Any
+
+from django.utils import timezone
+
+from django_reactor.inspection import causes, timeline, words
+from django_reactor.inspection.causes import Cause
+from django_reactor.inspection.listing import Summary
+from django_reactor.inspection.report import MAX_ITEMS, Report
+from django_reactor.inspection.rollback import Hook, Rollback
+from django_reactor.management.cli.console import Console, State, shortened
+from django_reactor.statuses import Status
+from django_reactor.storage import codec
+
+_VALUE_WIDTH = 200
+
+
+def summary_data(summary: Summary) -> dict[str, Any]:
+    run = summary.run
+    return {
+        "id": str(run.id),
+        "reactor": run.reactor,
+        "status": run.status,
+        "rollback_failed": run.rollback_failed,
+        "step": summary.step or None,
+        "key": run.key or None,
+        "parent": run.parent_id and str(run.parent_id),
+        "created_at": run.created_at.isoformat(),
+        "finished_at": run.finished_at and run.finished_at.isoformat(),
+        "duration": summary.duration,
+        "failure": _cause_data(summary.cause),
+        "reason": run.reason or None,
+    }
+
+
+def outcome_data(report: Report) -> dict[str, Any]:
+    run = report.run
+    return summary_data(report) | {
+        "value": codec.plain(codec.loads(run.value)) if run.status == Status.COMPLETED else None,
+        "waiting_for": report.obstacle or None,
+        "interrupts": [interrupt.path for interrupt in report.interrupts[:MAX_ITEMS]],
+        "rollback_failures": [
+            {"path": hook.path, "action": hook.action, "reason": str(hook.cause)}
+            for hook in report.failed_hooks[:MAX_ITEMS]
+        ],
+    }
+
+
+def detail_data(report: Report) -> dict[str, Any]:
+    stored, events = causes.what_stopped(report.run), timeline.of_scope(report.scope).events
+    return outcome_data(report) | {
+        "inputs": {name: codec.plain(tree) for name, tree in report.inputs.items()},
+        "results": {path: codec.plain(tree) for path, tree in report.scope.results.items()},
+        "maps": {path: progress.shares for path, progress in report.scope.maps.items()},
+        "units": [str(unit.id) for unit in report.units[:MAX_ITEMS]],
+        "timeline": [
+            {name: getattr(event, name) for name in ("path", "action", "attempt", "status")}
+            | {"started_at": event.started_at.isoformat(), "duration": event.duration}
+            | {"failure": _cause_data(event.cause)}
+            for event in events
+        ],
+        "backtrace": [str(line.frame) for line in causes.backtrace(stored)] if stored else [],
+    }
+
+
+def rollback_data(rollback: Rollback) -> list[dict[str, Any]]:
+    return [
+        asdict(item) if isinstance(item, Hook) else {"path": item.path, "more_elements": item.count}
+        for item in rollback.items
+    ]
+
+
+def _cause_data(cause: Cause | None) -> dict[str, Any] | None:
+    if cause is None:
+        return None
+    named = {"path": cause.path, "reason": cause.reason, "exception_class": cause.exception_class}
+    return named | {"data": codec.plain(cause.data)}
+
+
+def print_outcome(console: Console, report: Report) -> None:
+    run, cause = report.run, report.cause
+    facts = [("Run", str(run.id)), ("Reactor", run.reactor), ("Status", State(run.status))]
+    facts += [("Key", run.key), ("Parent", str(run.parent_id or ""))]
+    facts += [("Started", _moment(run.created_at)), ("Duration", words.duration(report.duration))]
+    facts += [("Step", report.step), ("Cause", str(cause or "")), ("Reason", run.reason)]
+    facts += [("Waiting for", "" if report.obstacle == run.reason else report.obstacle)]
+    if run.status == Status.COMPLETED:
+        facts += [("Value", _value(codec.loads(run.value)))]
+    console.table((label, text) for label, text in facts if text)
+    hooks = [(hook.action, hook.path, str(hook.cause)) for hook in report.failed_hooks]
+    _section(console, "Hooks that failed, which undo will try again", hooks, MAX_ITEMS)
+    pending = [(interrupt.path, interrupt.correlation_id) for interrupt in report.interrupts]
+    _section(console, "Pending interrupts", pending, MAX_ITEMS)
+
+
+def print_details(console: Console, report: Report) -> None:
+    scope = report.scope
+    _section(console, "Inputs", [(name, _value(tree)) for name, tree in report.inputs.items()])
+    _section(console, "Results", [(path, _value(tree)) for path, tree in scope.results.items()])
+    maps = [
+        (path, ", ".join(f"{n:,} {words.state(x)}" for x, n in progress.shares.items()) or "empty")
+        for path, progress in scope.maps.items()
+    ]
+    _section(console, "Maps", maps)
+    units = [(unit.parent_path, str(unit.id), State(unit.status)) for unit in report.units]
+    _section(console, "Async units", units, MAX_ITEMS)
+    shown = timeline.of_scope(scope)
+    events = [
+        (
+            *(event.action, event.path, f"attempt {event.attempt}" * (event.attempt > 1)),
+            *(State(event.status), words.duration(event.duration)),
+            shortened(str(event.cause or ""), _VALUE_WIDTH),
+        )
+        for event in shown.events
+    ]
+    _section(console, "Timeline", events)
+    if shown.omitted:
+        console.line(f"  ({shown.omitted:,} earlier events are left out.)")
+    if shown.lacks_elements:
+        console.line("  (The attempts of map elements are left out. The admin has them.)")
+
+
+def print_backtrace(console: Console, report: Report) -> None:
+    stored = causes.what_stopped(report.run)
+    console.heading("Backtrace (* marks this project's frames)")
+    for line in causes.backtrace(stored) if stored else ():
+        frame = line.frame
+        if line.omitted_before:
+            console.line(f"  ... {line.omitted_before:,} frames left out ...")
+        console.line(f"{'*' if line.own else ' '} {frame.file}:{frame.line} in {frame.function}")
+        console.line(f"      {frame.source}")
+    console.line(f"  {report.cause or 'It has none, since nothing failed.'}")
+
+
+def print_rollback(console: Console, rollback: Rollback) -> None:
+    console.table(
+        (item.action, item.path, item.function or "(gone from the code, so it will fail)")
+        if isinstance(item, Hook)
+        else ("undo", item.path, f"({item.count:,} more elements)")
+        for item in rollback.items
+    )
+    if not rollback.items:
+        console.line("No hook would run.")
+
+
+def _section(console: Console, title: str, rows: list[Any], limit: int | None = None) -> None:
+    if rows:
+        console.heading(title)
+        console.table(rows[:limit], indent="  ")
+    if limit and len(rows) > limit:
+        console.line("  ... and more")
+
+
+def _value(tree: codec.Tree) -> str:
+    return shortened(json.dumps(codec.plain(tree), ensure_ascii=False), _VALUE_WIDTH)
+
+
+def _moment(moment: datetime) -> str:
+    local = timezone.localtime(moment) if timezone.is_aware(moment) else moment
+    return local.isoformat(" ", "seconds")

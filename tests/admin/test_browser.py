@@ -1,0 +1,119 @@
+"""The admin in Chromium, under a content security policy that forbids anything inline."""
+
+from decimal import Decimal
+from unittest.mock import patch
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+from pytest_django.live_server_helper import LiveServer
+
+from devtools.programs import find_program
+from django_reactor.testing import drain
+from testproject.shop import gateway
+from testproject.shop.models import Order, Product
+from testproject.shop.reactors import Checkout
+from tests.admin.visiting import url
+from tests.inspection.runs import aborted
+from tests.testapp.reactors.admin_sagas import Consignment
+
+pytestmark = [pytest.mark.matrix_skip, pytest.mark.django_db(transaction=True)]
+
+# Keeps Chromium from calling home.
+FLAGS = [
+    "--disable-gpu",
+    "--disable-quic",
+    "--no-first-run",
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-sync",
+]
+expect.set_options(timeout=60_000)
+
+
+def strict_policy(get_response):
+    def middleware(request):
+        response = get_response(request)
+        response["Content-Security-Policy"] = "default-src 'self'"
+        return response
+
+    return middleware
+
+
+@pytest.fixture
+def visit(settings, monkeypatch, client):
+    """`visit(user, address)` opens a page. The test fails if a script or the policy complains."""
+    settings.MIDDLEWARE = [*settings.MIDDLEWARE, "tests.admin.test_browser.strict_policy"]
+    # Playwright keeps an event loop in this thread, which Django would take for async code.
+    monkeypatch.setenv("DJANGO_ALLOW_ASYNC_UNSAFE", "1")
+    server = LiveServer("127.0.0.1")
+    problems = []
+    with sync_playwright() as playwright:
+        chromium = find_program("chromium", apt="chromium", brew="chromium")
+        browser = playwright.chromium.launch(executable_path=chromium, args=FLAGS)
+        page = browser.new_page(base_url=server.url)
+        page.on("pageerror", problems.append)
+        page.on("console", lambda line: "Policy" in line.text and problems.append(line.text))
+
+        def open_as(user, address):
+            client.force_login(user)
+            session = {"name": "sessionid", "value": client.session.session_key}
+            page.context.add_cookies([{**session, "url": server.url}])
+            page.goto(address)
+            return page
+
+        yield open_as
+        browser.close()
+    server.stop()
+    assert problems == []
+
+
+@pytest.fixture
+def checkout(admin_user):
+    """Cut off after two of five teapots were reserved and paid for."""
+    order = Order.objects.create(customer=admin_user)
+    order.add(Product.objects.create(name="Teapot", price=Decimal(20), stock=5), 2)
+    with patch("testproject.shop.models.Label.save", side_effect=SystemExit("Deploying")):
+        return aborted(Checkout(order=order, card=gateway.GOOD_CARD))
+
+
+def stock_and_takings():
+    return Product.objects.get().stock, gateway.balance()
+
+
+@pytest.mark.parametrize("atomic", [False, True], ids=["plain", "ATOMIC_REQUESTS"])
+def test_an_aborted_run_is_found_read_and_undone(request, checkout, visit, staff, atomic):
+    if atomic:
+        request.getfixturevalue("atomic_requests")
+    page = visit(staff("view", "undo"), url("changelist"))
+    page.get_by_role("link", name="1 aborted").click()
+    page.locator("#result_list").get_by_role("link", name="shop.Checkout").click()
+    page.get_by_role("link", name="View the backtrace").click()
+    expect(page.get_by_role("heading", name="SystemExit at labels[0].print_label")).to_be_visible()
+    expect(page.locator(".is-own")).to_contain_text("print_label")
+    page.get_by_role("link", name="Back to the run").click()
+    page.get_by_role("link", name="Undo…").press("Enter")
+    expect(page.locator(".reactor-hooks li")).to_contain_text(["refund()", "release()"])
+    assert stock_and_takings() == (3, 40)
+    page.get_by_role("button", name="Yes, undo").press("Enter")
+    expect(page.locator(".messagelist")).to_contain_text("Undone.")
+    assert stock_and_takings() == (5, 0)
+
+
+def test_undo_is_refused_without_the_permission(checkout, visit, staff):
+    page = visit(staff("view", "halt"), url("change", checkout.id))
+    expect(page.get_by_role("link", name="Halt…")).to_be_visible()
+    expect(page.get_by_role("link", name="Undo…")).to_have_count(0)
+    assert page.goto(url("undo", checkout.id)).status == 403
+    assert stock_and_takings() == (3, 40)
+
+
+def test_a_live_run_refreshes_itself_and_keeps_what_was_opened(visit, admin_user):
+    run = Consignment().start()
+    page = visit(admin_user, url("change", run.id))
+    expect(page.get_by_role("heading", level=1)).to_contain_text("queued")
+    page.locator("#step-pack > summary").press("Enter")
+    drain()
+    expect(page.get_by_role("heading", level=1)).to_contain_text("completed")
+    expect(page.locator("#step-pack").get_by_text("wrap", exact=True)).to_be_visible()
+    expect(page.locator("#step-pack > summary")).to_be_focused()
+    expect(page.locator("[data-live]")).to_have_count(0)
