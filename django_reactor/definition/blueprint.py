@@ -74,6 +74,8 @@ def _declare_inputs(reactor: type, declarer: type) -> None:
                 f"{name!r} in {reactor.__name__} is both an input and a step or method. "
                 "Rename one; a step takes no annotation."
             )
+        if name not in inspect.get_annotations(declarer):
+            default = getattr(super(reactor, reactor), name).with_constraints(default)
         setattr(reactor, name, Input(name, *declaration, default))
 
 

@@ -69,6 +69,17 @@ class Construct:
         self.declared_hooks.append(DeclaredHook("compensate", hook))
         return hook
 
+    if not TYPE_CHECKING:
+
+        def __get__(self, reactor, owner):
+            """`if self.approval:` would otherwise be true, whatever the step's result."""
+            if reactor is None:
+                return self
+            name = next((n for n in dir(owner) if getattr(owner, n, None) is self), "it")
+            raise AttributeError(
+                f"{name!r} is a step. To get its result, add a parameter called {name!r}."
+            )
+
     def __set_name__(self, owner: type, name: str) -> None:
         self.adopt_hooks(owner)
 

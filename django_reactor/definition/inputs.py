@@ -33,6 +33,15 @@ class Input:
             return self.default.is_required()
         return self.default is ...
 
+    def with_constraints(self, default: Any) -> Any:
+        """A subclass's new default, under the constraints that this input's `Field()` has."""
+        if isinstance(default, FieldInfo) or not isinstance(self.default, FieldInfo):
+            return default
+        field = self.default.asdict()
+        replaced = Field(**{**field["attributes"], "default": default, "default_factory": None})
+        replaced.metadata = [*field["metadata"]]
+        return replaced
+
     def resolved_annotation(self) -> Any:
         """Alone, since the class's other annotations may name what is imported only for typing."""
         holder = SimpleNamespace(__annotations__={self.name: self.annotation})

@@ -95,12 +95,14 @@ class Scope:
 
     def source(self, given: object) -> Source:
         """What the user wrote, as a source whose names all exist."""
+        if hasattr(given.name if isinstance(given, Ref) else given, "__is_construct__"):
+            raise DefinitionError('It is given a step itself. Name the step: ref("name").')
+        if inspect.iscoroutinefunction(given):
+            raise DefinitionError("A source cannot be `async def`. Make it a step.")
         if inspect.isroutine(given) or isinstance(given, partial):
             function = Function.of(given)
             wired = [n for n, p in function.parameters.items() if p.required or n in self]
             given = Computed(function, tuple(wired))
-        elif hasattr(given.name if isinstance(given, Ref) else given, "__is_construct__"):
-            raise DefinitionError('It is given a step itself. Name the step: ref("name").')
         elif isinstance(given, Ref) and not (given.transform is None or callable(given.transform)):
             raise DefinitionError("transform= takes a function of the value.")
         source = given if isinstance(given, Source) else Constant(given)

@@ -84,6 +84,9 @@ class Validator:
             return validate(*arguments)
         except ValidationError as error:
             errors = messages_by_field(error, self.whole)
+        except DjangoValidationError as error:
+            by_field = hasattr(error, "error_dict")
+            errors = error.message_dict if by_field else {self.whole: error.messages}
         # Raised outside the handler: pydantic's own error holds the values, secrets included.
         raise InputError(errors, self.subject)
 

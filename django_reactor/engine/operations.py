@@ -89,6 +89,8 @@ def halt(run_id: UUID, reason: str) -> None:
         if run.status in FINISHED:
             raise InvalidState(f"Run {run.id} is {run.status} already, so it cannot be halted.")
         refuse_rollback(run, "halted")
+        if run.has_side_rows and lanes.has_failed(run.id):
+            raise InvalidState(f"An element of run {run.id} has failed, so it cannot be halted.")
         requests.change(run, requests=run.requests | int(Request.HALT), reason=readable(reason))
         if run.token:
             requests.ask(run, Request.HALT)

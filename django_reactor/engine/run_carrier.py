@@ -98,10 +98,20 @@ class RunCarrier(Carrier):
             return Wait(reason, Status.ABORTED)
         if asked & Request.UNDO:
             return self._begin_undo()
-        if asked & (Request.HALT | Request.BLOCK):
-            reason = requests.reason(execution.id)
-            return Halted(reason) if asked & Request.HALT else Wait(reason, Status.BLOCKED)
-        return None
+        if asked & Request.HALT:
+            return self._halt()
+        return (
+            Wait(requests.reason(execution.id), Status.BLOCKED) if asked & Request.BLOCK else None
+        )
+
+    def _halt(self) -> Answer | None:
+        if self._lanes_are_stopping():
+            return _LANES_STOPPING
+        if self.execution.has_side_rows and lanes.has_failed(self.execution.id):
+            # An element that was in flight has failed, and a failure beats a halt.
+            self.journal.answer(Request.HALT)
+            return None
+        return Halted(requests.reason(self.execution.id))
 
     def _begin_undo(self) -> Answer | None:
         execution = self.execution

@@ -147,6 +147,12 @@ def stop_map(map_: "Map", **cause: object) -> None:
     requests.wake(map_.execution_id, map_.parent_element_id)
 
 
+def has_failed(run_id: UUID) -> bool:
+    """Whether a fan-out has recorded a failure that will fail the whole run."""
+    top_level = tables.Map.objects.filter(execution_id=run_id, parent_element=None)
+    return top_level.exclude(failure="").exists()
+
+
 def turn_back(map_: "Map", round_: int) -> None:
     """Begin a round of rollback, once no lane is left."""
     maps.drop_unstarted(map_)
