@@ -21,8 +21,11 @@ BATCH_SIZE = 100
 def deletable() -> "QuerySet[Execution]":
     """The runs that nothing needs any more, whatever their age."""
     live_marks = tables.Hold.objects.filter(execution=OuterRef("id"), keep_until__gt=Now())
+    units = tables.Execution.objects.filter(parent=OuterRef("id"), kind=Kind.UNIT)
     return tables.Execution.objects.filter(
         ~Exists(live_marks),
+        # Its async units may have been given one of its maps to read.
+        ~Exists(units.exclude(status__in=FINISHED, rollback_failed=False)),
         # A step of its parent may yet read an async unit, so it outlives that run.
         Q(parent=None),
         status__in=FINISHED,
