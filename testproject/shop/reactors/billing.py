@@ -1,0 +1,88 @@
+"""Charge each active subscription once a month, however often billing is started."""
+
+from calendar import monthrange
+from datetime import date
+
+from django.core.mail import send_mail
+from django.db.models import Q, QuerySet
+from pydantic import SecretStr
+
+from django_reactor import MapResults, Period, RateLimit, Reactor, Retry, map_each, ref, step
+from testproject.shop import gateway
+from testproject.shop.models import Subscription
+
+
+def last_day_of(month: date) -> date:
+    return month.replace(day=monthrange(month.year, month.month)[1])
+
+
+def unpaid(month: date) -> QuerySet[Subscription]:
+    behind = Q(paid_until=None) | Q(paid_until__lt=last_day_of(month))
+    return Subscription.objects.filter(behind, active=True).order_by("pk")
+
+
+def renewal_key(subscription: Subscription) -> str:
+    return f"renewal of subscription {subscription.pk}"
+
+
+class RenewSubscription(Reactor[str | None]):
+    """Its value is the payment's reference, or None if another run has taken this month's."""
+
+    subscription: Subscription
+    month: date
+
+    @step(
+        retries=Retry(max_attempts=3, on=TimeoutError),
+        limits=(RateLimit("payment gateway", "25/second"),),
+    )
+    def charge(self, subscription: Subscription) -> str:
+        price, card = subscription.product.price, SecretStr(subscription.card_token)
+        return gateway.charge(price, card, key=self.context.idempotency_key)
+
+    @charge.compensate
+    def void(self) -> None:
+        gateway.void(key=self.context.step_key)
+
+    @charge.undo
+    def refund(self, result: str) -> None:
+        gateway.refund(result)
+
+    @step(atomic=True)
+    def extend(self, subscription: Subscription, month: date) -> date | None:
+        before, subscription.paid_until = subscription.paid_until, last_day_of(month)
+        subscription.save(update_fields=["paid_until"])
+        return before
+
+    @extend.undo
+    def shorten(self, subscription: Subscription, month: date, result: date | None) -> None:
+        # A later month may have been paid for since.
+        unchanged = Subscription.objects.filter(pk=subscription.pk, paid_until=last_day_of(month))
+        unchanged.update(paid_until=result)
+
+    class Meta:
+        returns = "charge"
+        # Two billing runs that overlap both see a subscription as unpaid. Only one may charge it.
+        limits = (Period(renewal_key, every="month", at=ref("month")),)
+
+
+class MonthlyBilling(Reactor[str]):
+    """Its value is the report. Start it again to retry the cards that failed."""
+
+    month: date
+
+    # One declined card must not stop the rest, and a failed report must not refund anyone.
+    renewals = map_each(
+        RenewSubscription,
+        over=unpaid,
+        item="subscription",
+        fan_out=True,
+        fail_fast=False,
+        pivot=True,
+    )
+
+    @step(retries=Retry(max_attempts=3))
+    def report(self, month: date, renewals: MapResults[str | None]) -> str:
+        charged = sum(payment is not None for payment in renewals)
+        summary = f"{month:%Y-%m}: {charged} charged, {len(renewals.failures)} failed"
+        send_mail("Monthly billing", summary, None, ["accounts@example.com"])
+        return summary
