@@ -8,13 +8,13 @@ from unittest.mock import Mock
 
 from django_reactor.definition import paths
 from django_reactor.definition.children import AsyncReactorDefinition
+from django_reactor.definition.construct import Construct
 from django_reactor.definition.plan import Plan
 from django_reactor.definition.steps import StepDefinition
 from django_reactor.engine import calling
 from django_reactor.errors import suggest
 from django_reactor.public.reactor import Reactor
 from django_reactor.testing.intercepting import Call, intercepting
-from django_reactor.testing.plans import descend
 
 
 class StepMock(Mock):
@@ -62,7 +62,7 @@ def mock_step(
 def _find(plan: Plan, path: str, action: str) -> list[tuple[Plan, StepDefinition]]:
     """The step and its plan. There are several where the cases of a switch share its name."""
     subject, bare = f"{path!r} in {plan.reactor.__name__}", paths.without_indexes(path)
-    found = [(owner, step) for at, owner, step in descend(plan) if at == bare]
+    found = [(owner, step) for at, owner, step in _descend(plan) if at == bare]
     if not found:
         hint = suggest(bare, list(plan.walk()))
         raise ValueError(f"{plan.reactor.__name__} has no step {path!r}.{hint}")
@@ -77,6 +77,14 @@ def _find(plan: Plan, path: str, action: str) -> list[tuple[Plan, StepDefinition
     if action != "run" and not any(action in step.hooks for _, step in steps):
         raise ValueError(f"{subject} has no {action!r} hook to replace.")
     return steps
+
+
+def _descend(plan: Plan, prefix: str = "") -> Iterator[tuple[str, Plan, Construct]]:
+    """Each step that can be part of a run, with its path and the plan that declares it."""
+    for name, step in plan.steps.items():
+        yield prefix + name, plan, step
+        for child in step.children:
+            yield from _descend(child, f"{prefix}{name}.")
 
 
 def _path_of(call: Call) -> str:

@@ -7,22 +7,23 @@ from dataclasses import dataclass, field
 from enum import Enum
 from fractions import Fraction
 from typing import Any
+from unittest.mock import patch
 from uuid import UUID
 
 from django_reactor import signals
 from django_reactor.definition import paths
-from django_reactor.definition.outcomes import Failure
+from django_reactor.definition.outcomes import Failure, Halt
 from django_reactor.definition.steps import StepDefinition
+from django_reactor.engine.frame import Frame
 from django_reactor.engine.history import RUN, SUCCESSES
 from django_reactor.errors import InputError
 from django_reactor.public.reactor import Reactor
 from django_reactor.public.run import Run
 from django_reactor.statuses import Kind, Status
-from django_reactor.storage import interrupts, reading, tables
+from django_reactor.storage import codec, interrupts, tables
 from django_reactor.testing import snapshots
 from django_reactor.testing.draining import drain
 from django_reactor.testing.intercepting import Call, intercepting
-from django_reactor.testing.plans import descend
 from django_reactor.testing.traces import state_of
 
 
@@ -86,6 +87,7 @@ class Trial:
         #: What went wrong with a run that was given no fault.
         self.derailed: str | None = None
         self.before = self.after = snapshot()
+        self._past_a_pivot = False
         self._prefixes: dict[UUID, str | None] = {}
 
     def __str__(self) -> str:
@@ -115,7 +117,7 @@ class Trial:
         if self.struck is None and run.status not in (Status.COMPLETED, Status.HALTED):
             self.derailed = state_of(run)
         if not run.execution.ending:
-            self.kept = self._past_a_pivot()
+            self.kept = self._past_a_pivot
             if not self.kept:
                 run.undo()
         drain()
@@ -136,9 +138,13 @@ class Trial:
         if self.fault is Fault.BEFORE:
             raise failure
         try:
-            call.proceed()
+            outcome = call.proceed()
         except Exception as error:
-            failure.__cause__ = error
+            outcome = error
+        if _will_be_retried(call, outcome):
+            # The fault is for the attempt that does the work.
+            self.struck = None
+            raise outcome
         raise _Stopped(str(run_id)) if self.fault is Fault.CRASH else failure
 
     def _strikes(self, path: str) -> bool:
@@ -152,7 +158,7 @@ class Trial:
         for run_id, own_path in pending.order_by("opened_at").values_list("execution_id", "path"):
             if (path := self._path(run_id, own_path)) is None:
                 continue
-            if not self._past_a_pivot() and self._strikes(path):
+            if not self._past_a_pivot and self._strikes(path):
                 self.fault = Fault.CANCEL
                 raise _Stopped(str(run_id))
             payload = self.payloads.get(path, self.payloads.get(paths.without_indexes(path)))
@@ -166,19 +172,19 @@ class Trial:
             return True
         return False
 
-    def _past_a_pivot(self) -> bool:
-        pivots = {path for path, _, step in descend(self.reactor._plan) if step.pivot}
-        done = reading.records(self.run.id).filter(action=RUN, status__in=SUCCESSES)
-        return bool(pivots) and any(
-            paths.without_indexes(path) in pivots for path in done.values_list("path", flat=True)
-        )
-
     @contextmanager
     def _watching(self) -> Iterator[None]:
+        note_result = Frame.note_result
+
+        def note_pivots(frame: Frame, name: str, tree: codec.Tree) -> None:
+            note_result(frame, name, tree)
+            self._past_a_pivot |= frame.past_pivot and frame.journal.run_id == self.run.id
+
         # The signal comes after an atomic step's transaction, so what it rolled back is not seen.
         signals.step_finished.connect(self._note)
         try:
-            yield
+            with patch.object(Frame, "note_result", note_pivots):
+                yield
         finally:
             signals.step_finished.disconnect(self._note)
 
@@ -206,3 +212,9 @@ class Trial:
             self._prefixes[run_id] = prefix
         prefix = self._prefixes[run_id]
         return None if prefix is None else prefix + path
+
+
+def _will_be_retried(call: Call, outcome: object) -> bool:
+    if not isinstance(outcome, Exception) or isinstance(outcome, Halt):
+        return False
+    return call.step.retries.delay_after(outcome, call.entry.attempt) is not None

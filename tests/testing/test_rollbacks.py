@@ -314,6 +314,35 @@ def test_a_pivot_still_needs_its_compensate():
     assert verdicts(report) == ["middle: its compensate is missing"]
 
 
+def test_a_childs_pivot_does_not_protect_it_from_its_parent():
+    class Ships(Reactor):
+        ship = step(NoUndo, pivot=True)
+
+    assert "A pivot protects only its own reactor" in report_on(between_sound_steps(compose(Ships)))
+    assert_rolls_back(between_sound_steps(compose(Ships, pivot=True)), world)
+
+
+def test_a_pivot_in_a_case_that_was_not_chosen_excuses_nothing():
+    class Ships(Reactor):
+        book = step(NoUndo, pivot=True)
+
+    class Chooses(Reactor):
+        way = switch(on=lambda: 1, cases={1: child_of(NoUndo), 2: Ships})
+
+    assert verdicts(report_on(Chooses)) == ["way.book: its undo is missing"]
+
+
+def test_the_fault_waits_for_the_attempt_that_does_the_work():
+    class SecondTime(NoCompensate):
+        retries = Retry()
+
+        def run(self):
+            return Failure("Busy.") if self.context.attempt == 1 else super().run()
+
+    report = report_on(between_sound_steps(step(SecondTime)))
+    assert verdicts(report) == ["middle: its compensate is missing"]
+
+
 def test_async_units_are_failed_too_and_their_reader_may_clean_up():
     class Dispatching(Reactor):
         unit = async_step(NoUndo)
