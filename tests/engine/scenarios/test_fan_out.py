@@ -83,6 +83,12 @@ def test_sleeping_elements_wake_in_their_own_time(drained):
     assert list(run.results["b"]) == ["b[0].q", "b[1].q", "b[2].q"]
 
 
+def test_an_element_that_is_due_as_soon_as_it_parks_repeats_nothing(background):
+    run = background.run(s.BlinkingFanOut(items=list(range(20))))
+    every = [f"b[{index}].{name}" for index in range(20) for name in "pq"]
+    assert sorted(paths(run, "run")) == sorted(["a", *every, "c"])
+
+
 def test_an_element_parked_between_attempts_is_compensated_when_another_fails(background):
     script = {"run:b[0].q": f"retry-after={s.HOUR}", "run:b[1].p": "fail"}
     assert_did(

@@ -184,12 +184,11 @@ def test_a_later_step_reads_the_results(mode):
 
 
 @pytest.mark.slow
+@pytest.mark.matrix_skip
 @pytest.mark.parametrize(
     ("reactor", "where"),
-    [
-        pytest.param(s.CheapMap, "caller", marks=pytest.mark.matrix_skip, id="inline"),
-        pytest.param(s.CheapFanOut, "workers", marks=pytest.mark.postgresql, id="fan_out"),
-    ],
+    [(s.CheapMap, "caller"), (s.CheapFanOut, "workers")],
+    ids=["inline", "fan_out"],
 )
 def test_ten_thousand_elements_roll_back_whole_when_the_last_fails(request, reactor, where):
     size = 10_000

@@ -75,6 +75,12 @@ def test_a_failure_of_the_step_in_flight_beats_a_halt(mode):
     assert_did(run, "run:a run:b accepted compensate:b undo:a")
 
 
+def test_a_failure_of_an_element_in_flight_beats_a_halt(mode, kind):
+    run = mode.run(s.Maps[kind](script={"run:b[1].p": "ask=halt fail"}))
+    assert_did(run, "run:a run:b[0].p run:b[1].p accepted compensate:b[1].p undo:b[0].p undo:a")
+    assert (run.status, run.failure.index) == ("failed", 1)
+
+
 @pytest.mark.parametrize("script", [{}, {"run:b": "fail"}, {"run:b": "halt"}])
 @pytest.mark.parametrize("operation", ["halt", "recover"])
 def test_a_finished_run_is_neither_halted_nor_recovered(script, operation):

@@ -318,6 +318,8 @@ ExpiringFanOut = chain(
 )
 SleepingPair = variant(One, "SleepingPair", nap=sleep(ref("item")), q=step(Act))
 SleepingFanOut = chain("SleepingFanOut", b=each(SleepingPair, fan_out=True, concurrency=1))
+BlinkingPair = variant(SleepingPair, "BlinkingPair", nap=sleep(lambda item: item / 10_000))
+BlinkingFanOut = chain("BlinkingFanOut", b=each(BlinkingPair, fan_out=True))
 
 # Hand-overs
 
