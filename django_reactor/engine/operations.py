@@ -6,11 +6,12 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 from uuid import UUID
 
+from django_reactor.definition import paths
 from django_reactor.definition.outcomes import Failure
 from django_reactor.engine import deploys, driver, starting
 from django_reactor.errors import CodeMismatch, InvalidState, RunNotFound
 from django_reactor.statuses import FINISHED, Kind, Request, Status
-from django_reactor.storage import database, lanes, requests, schedule, tables, takeover
+from django_reactor.storage import database, interrupts, lanes, requests, schedule, tables, takeover
 from django_reactor.storage.failures import readable
 
 if TYPE_CHECKING:
@@ -66,7 +67,10 @@ def recover(run_id: UUID, *, background: bool) -> Failure | None:
             outline = accept(run, plan)
         except CodeMismatch as error:
             raise InvalidState(str(error)) from None
-        lanes.unblock(run.id)
+        lanes.unpark(run.id)
+        for path in interrupts.pending(run.id).values_list("path", flat=True):
+            if paths.without_indexes(path) not in outline.split():
+                interrupts.close(run.id, path)
         requests.change(
             run,
             status=(Status.ROLLING_BACK if run.ending else Status.QUEUED).value,

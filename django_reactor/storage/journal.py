@@ -3,7 +3,7 @@
 import logging
 import time
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from django_reactor.conf import config
@@ -45,8 +45,8 @@ class _Refused(Unwind):
 class _Batch(statements.Commit):
     #: The attempt or hook that the commit names as in flight.
     flight: Entry | None = None
-    #: Changes to other tables, made in the same transaction.
-    deferred: list[Callable[[], object]] = field(default_factory=list)
+    #: A change to other tables, made in the same transaction.
+    deferred: Callable[[], object] | None = None
 
     def copy(self) -> "_Batch":
         return replace(
@@ -54,7 +54,6 @@ class _Batch(statements.Commit):
             columns={**self.columns},
             entries=[*self.entries],
             elements={**self.elements},
-            deferred=[*self.deferred],
         )
 
 
@@ -109,7 +108,9 @@ class Journal:
         elements[element_id] = {**elements.get(element_id, {}), **columns}
 
     def defer(self, change: Callable[[], object]) -> None:
-        self._batch.deferred.append(change)
+        """Make a change to other tables in the same transaction as the next commit."""
+        self._clear_the_way()
+        self._batch.deferred = change
 
     @property
     def backlog(self) -> int:
@@ -130,8 +131,7 @@ class Journal:
 
         `work` may be called again. It does not see the waiting records, so flush before reading.
         """
-        if self.execution._state.adding:
-            self.commit()
+        self._clear_the_way()
         return cast(T, self._write(work))
 
     def release(
@@ -149,8 +149,8 @@ class Journal:
             self._batch.answered |= int(answered)
             self._batch.unless_asked = int(unless_asked)
 
-        if work and self.execution._state.adding:
-            self.commit()
+        if work:
+            self._clear_the_way()
         try:
             self._write(work, add_columns)
         except _Refused:
@@ -171,6 +171,11 @@ class Journal:
         if self._in_doubt:
             self._patiently(self._arrived)
 
+    def _clear_the_way(self) -> None:
+        """One change to other tables takes its locks in a safe order. Two might not."""
+        if self._batch.deferred or self.execution._state.adding:
+            self.commit()
+
     def _write(
         self, work: Callable[[], object] | None, amend: Callable[[], None] | None = None
     ) -> object:
@@ -190,7 +195,9 @@ class Journal:
                 if work or batch.deferred:
                     with database.write_transaction():
                         self.connection.on_commit(lambda: committed.append(True))
-                        result = self._change_other_tables(batch, work)
+                        result = work() if work else None
+                        if batch.deferred:
+                            batch.deferred()
                         # Last, so that a lane locks its run's row before its own.
                         requests = self._send(batch)
                 else:
@@ -204,15 +211,6 @@ class Journal:
             self._acknowledge(batch, requests)
 
         self._patiently(attempt)
-        return result
-
-    def _change_other_tables(self, batch: _Batch, work: Callable[[], object] | None) -> object:
-        waiting = len(batch.deferred)
-        for change in batch.deferred:
-            change()
-        result = work() if work else None
-        for change in batch.deferred[waiting:]:
-            change()
         return result
 
     def _send(self, batch: _Batch) -> int:

@@ -133,10 +133,11 @@ def first_blocking_failure(map_: "Map") -> str:
     return blocked.order_by("index").values_list("failure", flat=True)[0]
 
 
-def unblock(run_id: UUID) -> None:
-    """Make due the elements that failed past a pivot, and those that they are nested in."""
-    blocked = tables.ElementOutcome.objects.filter(execution_id=run_id, parked=Status.BLOCKED)
-    blocked.update(parked=Status.WAITING, due_at=Now(), failure="")
+def unpark(run_id: UUID) -> None:
+    """Have every parked element look again: a run at rest gave up their places in lines."""
+    elements = tables.ElementOutcome.objects.filter(execution_id=run_id)
+    elements.filter(parked=Status.BLOCKED).update(failure="")
+    elements.exclude(parked="").update(parked=Status.WAITING, due_at=Now())
 
 
 def stop_map(map_: "Map", **cause: object) -> None:
