@@ -1,6 +1,7 @@
 """A subclass inherits inputs, steps, hooks and Meta."""
 
 import pytest
+from pydantic import Field
 
 from django_reactor import Failure, InputError, Reactor, Retry, step
 from tests.testapp.models import Effect
@@ -156,3 +157,15 @@ def test_two_reactors_combine():
 
     results = Both(amount=1, address="a").run().results
     assert results == {"notify": "a", "price": 2, "describe": "costs 2"}
+
+
+def test_new_default_keeps_the_inherited_constraints():
+    class Positive(Reactor):
+        amount: int = Field(gt=0)
+
+    class Five(Positive):
+        amount = 5
+
+    assert Five().amount == 5
+    with pytest.raises(InputError, match="greater than 0"):
+        Five(amount=-1)

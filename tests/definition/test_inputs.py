@@ -8,6 +8,7 @@ from typing import Annotated, ClassVar, Literal
 from uuid import UUID, uuid4
 
 import pytest
+from django.core.validators import validate_email
 from pydantic import BaseModel, ConfigDict, Field, SecretStr, field_validator, model_validator
 
 from django_reactor import InputError, Reactor, ReactorError, step
@@ -126,6 +127,20 @@ def test_model_validator_reports_under_all():
     errors = errors_of(Stay, guest="Who", arrival="2030-01-02", departure="2030-01-01")
     assert list(errors) == ["__all__"]
     assert "Departure must follow arrival" in errors["__all__"][0]
+
+
+def test_djangos_validation_error_becomes_an_input_error():
+    class Invite(Reactor):
+        address: str
+
+        @field_validator("address")
+        @classmethod
+        def well_formed(cls, address):
+            validate_email(address)
+            return address
+
+    with pytest.raises(InputError, match="Enter a valid email address"):
+        Invite(address="nobody")
 
 
 def test_validators_are_inherited():

@@ -39,6 +39,10 @@ class Parent(Reactor):
     reserve = step(Send)
 
 
+async def fetch():
+    pass
+
+
 def define(body, base="Reactor"):
     """Define `Checkout` with an input, a step and `body`, whose lines may be joined by ` | `."""
     start = "order: int\nreserve = step(Send)\n" if base == "Reactor" else ""
@@ -67,6 +71,7 @@ def assert_refused(body, *words, base="Reactor"):
         ("@step(args={'x': reserve}) | def pay(self, x): ...", "ref("),
         ("@step(args={'x': ref(reserve)}) | def pay(self, x): ...", "ref("),
         ("@step(args={'x': ref('order', transform=1)}) | def pay(self, x): ...", "transform"),
+        ("@step(args={'x': fetch}) | def pay(self, x): ...", "async def"),
         ("@step(args=['order']) | def pay(self): ...", "takes a dict"),
         ("@step | def pay(): ...", "`self`"),
         ("@step | def pay(order): ...", "`self`"),

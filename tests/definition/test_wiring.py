@@ -274,3 +274,13 @@ def test_reactor_with_no_steps_completes():
 
     run = Empty().run()
     assert (run.status, run.value, run.trace) == ("completed", None, [])
+
+
+def test_steps_name_on_self_is_an_error_not_a_truthy_object():
+    class Careless(Reactor):
+        approval = interrupt(bool)
+        pay = step(lambda self: "paid" if self.approval else "refused")
+
+    run = Careless().run().resume("approval", False)
+    assert run.failed
+    assert "parameter" in run.failure.reason
