@@ -110,7 +110,8 @@ class RunList(ChangeList):
         self.matching = listing.count_up_to(self.queryset, MAX_COUNT + 1)
         self.uncounted = self.matching > MAX_COUNT
         self.result_count = len(self.result_list) if self.uncounted else self.matching
-        self.full_result_count = None
+        # Equal, so that the search box states no total of its own.
+        self.full_result_count = self.result_count
         self.show_full_result_count = self.can_show_all = self.multi_page = False
         self.show_admin_actions = True
 
@@ -119,9 +120,8 @@ class RunList(ChangeList):
         return _capped(self.matching)
 
 
-def needing_attention() -> list[dict[str, Any]]:
+def needing_attention(runs: Runs) -> list[dict[str, Any]]:
     """Async units are counted too, since nobody else will come for one that is stuck."""
-    runs = listing.runs()
     groups = [
         (Status.ABORTED, "status=aborted", _("Their process ended mid-run. Undo or recover.")),
         (Status.BLOCKED, "status=blocked", _("They need a decision, or a deploy.")),

@@ -11,6 +11,7 @@ from django_reactor.inspection import words
 from django_reactor.inspection.graph import Graph, Node
 from django_reactor.inspection.progress import Progress
 from django_reactor.inspection.timeline import Event
+from django_reactor.statuses import ElementStatus, Status
 
 # In pixels from the top of a step's row, matching .reactor-node in reactor.css.
 _ARRIVES_AT, _LEAVES_AT, _CORNER = 27, 40, 6
@@ -40,7 +41,9 @@ class Box:
     @property
     def is_open(self) -> bool:
         """What needs looking at is open from the start."""
-        return self.node.state not in _UNREMARKABLE
+        progress = self.node.progress
+        has_failures = bool(progress and progress.counts[ElementStatus.FAILED])
+        return has_failures or self.node.state not in _UNREMARKABLE
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,7 +62,7 @@ def picture(graph: Graph) -> Picture:
             names[row] in node.needs,
             _rails_beside(row, rails),
             [picture(child) for child in node.children],
-            bar(node.progress) if node.progress else None,
+            bar(node.progress, moving=node.state == Status.RUNNING) if node.progress else None,
         )
         for row, node in enumerate(graph.nodes)
     ]
@@ -106,8 +109,8 @@ def _rails_beside(row: int, rails: list[Rail]) -> SafeString:
 @dataclass(frozen=True, slots=True)
 class Segment:
     status: str
+    state: str
     label: str
-    count: str
     x: str
     width: str
 
@@ -119,14 +122,19 @@ class Bar:
     segments: list[Segment]
 
 
-def bar(progress: Progress) -> Bar:
+def element_state(status: str, *, moving: bool) -> str:
+    return words.UNFINISHED if status == ElementStatus.RUNNING and not moving else status
+
+
+def bar(progress: Progress, *, moving: bool) -> Bar:
     # One failure among 100,000 must still be visible.
     weights = {status: max(n / progress.size, 0.01) for status, n in progress.shares.items()}
     segments, x = [], 0.0
     for status, n in progress.shares.items():
         width = weights[status] / sum(weights.values())
-        label = words.state(status)
-        segments.append(Segment(status, label, markup.number(n), _percent(x), _percent(width)))
+        state = element_state(status, moving=moving)
+        label = f"{markup.number(n)} {words.state(state)}"
+        segments.append(Segment(status, state, label, _percent(x), _percent(width)))
         x += width
     return Bar(progress, markup.number(progress.size), segments)
 

@@ -38,6 +38,7 @@ def run_page(visit: Visit, run: Execution) -> HttpResponse:
         **_journal(report.scope, values),
         **_pending(visit, run, report.interrupts),
         actions=[(action, visit.url(action.name, run.id)) for action in actions],
+        needs_person=run.rollback_failed or run.status in (Status.ABORTED, Status.BLOCKED),
         age=words.age(report.age),
         duration=words.duration(report.duration),
         inputs=[(name, values.html(tree)) for name, tree in report.inputs.items()],
@@ -61,15 +62,15 @@ def map_page(visit: Visit, map_id: UUID) -> HttpResponse:
     start = _number(visit, "from") or 0
     page = list(elements.filter(index__gte=start).order_by("index")[: ELEMENTS_PER_PAGE + 1])
     earlier = elements.filter(index__lt=start).order_by("-index").values_list("index", flat=True)
-    values = Values(visit.site)
+    report, values = Report(run), Values(visit.site)
     return visit.render(
         "map",
         _("Elements of %s") % map_.path,
-        **_about(Report(run)),
+        **_about(report),
         map=map_,
-        bar=drawing.bar(progress.of_maps(run.id, [map_.path])[map_.path]),
+        bar=drawing.bar(progress.of_maps(run.id, [map_.path])[map_.path], moving=report.is_live),
         status=status,
-        rows=[_element_row(element, values) for element in page[:ELEMENTS_PER_PAGE]],
+        rows=[_element_row(report, element, values) for element in page[:ELEMENTS_PER_PAGE]],
         previous=min(earlier[:ELEMENTS_PER_PAGE], default=None) if start else None,
         next=page[-1].index if len(page) > ELEMENTS_PER_PAGE else None,
     )
@@ -86,7 +87,7 @@ def element_page(visit: Visit, element_id: int) -> HttpResponse:
         **_journal(Scope(run, element), values),
         **_pending(visit, run, report.interrupts_of(element_id=element.id)),
         map=element.map,
-        row=_element_row(element, values),
+        row=_element_row(report, element, values),
     )
 
 
@@ -150,11 +151,12 @@ def _pending(visit: Visit, run: Execution, interrupts: list[Interrupt]) -> dict[
     return {"pending": pending, "more_pending": len(interrupts) > MAX_ITEMS}
 
 
-def _element_row(element: ElementOutcome, values: Values) -> dict[str, Any]:
+def _element_row(report: Report, element: ElementOutcome, values: Values) -> dict[str, Any]:
     is_parked = element.parked and element.status == ElementStatus.RUNNING
+    state = drawing.element_state(element.status, moving=report.is_live)
     return {
         "element": element,
-        "badge": markup.badge(element.parked if is_parked else element.status),
+        "badge": markup.badge(element.parked if is_parked else state),
         "item": values.of_text(element.item),
         "value": values.of_text(element.value),
         "cause": Cause.of(element.failure),

@@ -10,7 +10,7 @@ from django.utils.translation import gettext as _
 from django.views.decorators.debug import sensitive_variables
 
 from django_reactor.admin import acting
-from django_reactor.admin.actions import belongs_on_worker, outcome_of
+from django_reactor.admin.actions import Outcome, belongs_on_worker, outcome_of
 from django_reactor.admin.visit import Visit
 from django_reactor.engine import resuming
 from django_reactor.errors import CodeMismatch, InputError, ReactorError
@@ -73,7 +73,8 @@ def _deliver(visit: Visit, run: Execution, form: ResumeForm) -> bool:
     try:
         with acting.logged(visit, run, _("Resume of %s") % path) as conclude:
             resumed = Run(run.id).resume(path, payload, background=belongs_on_worker(run))
-            outcome = conclude(outcome_of(resumed))
+            then = outcome_of(resumed)
+            outcome = conclude(Outcome(then.level, _("Payload accepted. %s") % then.text))
     except InputError as error:
         for name, problems in error.errors.items():
             form.add_error("payload", f"{name}: {' '.join(problems)}")

@@ -120,7 +120,8 @@ class ExecutionAdmin(_ModelAdmin):
     def changelist_view(self, request: HttpRequest, extra_context: Any = None) -> HttpResponse:
         Visit(self, request).require("view")
         listing.notice_lost_callers()
-        context = {"title": _("Runs"), "attention": changelist.needing_attention}
+        attention = partial(changelist.needing_attention, self.get_queryset(request))
+        context = {"title": _("Runs"), "attention": attention}
         return super().changelist_view(request, {**context, **(extra_context or {})})
 
     def change_view(self, request: HttpRequest, object_id: str, *_: Any, **__: Any) -> HttpResponse:

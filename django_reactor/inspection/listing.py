@@ -10,6 +10,7 @@ from uuid import UUID
 
 from django.db.models import Q, QuerySet
 from django.utils import timezone
+from django.utils.translation import gettext as _
 
 from django_reactor.engine.history import RUN
 from django_reactor.inspection.causes import Cause, what_stopped
@@ -64,11 +65,12 @@ def search(among: Runs, text: str) -> Runs:
 
 
 def newest(among: Runs, count: int, *, one_status: bool = False) -> list[Execution]:
-    # The index of statuses is in order of id only within each value of rollback_failed.
-    parts = (
-        [among.filter(rollback_failed__in=[x]) for x in (False, True)] if one_status else [among]
-    )
-    found = [run for part in parts for run in part.order_by("-id")[:count]]
+    if not one_status:
+        return list(among.order_by("-id")[:count])
+    # The index of statuses is in order of id only within each value of rollback_failed. As a range
+    # that column stays in the ordering, so the planner cannot walk the primary key instead.
+    parts = (among.filter(rollback_failed__range=(failed, failed)) for failed in (False, True))
+    found = [run for part in parts for run in part.order_by("-rollback_failed", "-id")[:count]]
     return nlargest(count, found, key=attrgetter("id"))
 
 
@@ -105,11 +107,11 @@ class Summary:
 
     @property
     def why(self) -> str:
-        return str(self.cause or self.run.reason or self.waiting_for)
-
-    @property
-    def waiting_for(self) -> str:
-        return "" if self.run.status in FINISHED else self.run.waiting_for
+        run = self.run
+        waits = run.waiting_for and run.status not in FINISHED
+        return str(
+            self.cause or run.reason or (_("Waiting for %s") % run.waiting_for if waits else "")
+        )
 
     @property
     def age(self) -> float:

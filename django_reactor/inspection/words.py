@@ -7,11 +7,14 @@ from django_reactor.statuses import ElementStatus, Status, StepStatus
 
 #: States that only a picture of a run has.
 RETRYING, ROLLBACK_FAILED, NOT_REACHED = "retrying", "rollback_failed", "not_reached"
+#: An element that began, in a map that is not moving.
+UNFINISHED = "unfinished"
 
 _STATES = {
     **dict(Status.choices + StepStatus.choices + ElementStatus.choices),
     RETRYING: gettext_lazy("retrying"),
     ROLLBACK_FAILED: gettext_lazy("rollback failed"),
+    UNFINISHED: gettext_lazy("unfinished"),
     NOT_REACHED: gettext_lazy("not reached"),
 }
 

@@ -3,7 +3,7 @@ from django.contrib.admin.models import DELETION, LogEntry
 from django.test import Client
 
 from django_reactor import Reactor, Run, step
-from django_reactor.admin import acting, actions
+from django_reactor.admin import ExecutionAdmin, acting, actions
 from django_reactor.models import ElementOutcome, Execution
 from django_reactor.testing import drain
 from tests.admin.visiting import select, text_of, url
@@ -166,3 +166,20 @@ def test_resume_keeps_a_bad_payload_in_the_form_and_signs_a_good_one(client, sta
     assert "Now completed." in resume(f'{{"approved": true, "by": {admin_user.pk}}}')
     assert run.refresh().value == [True, "", "staff"]
     assert "has been resumed already" in resume('{"approved": false}')
+
+
+def test_a_subclass_can_hide_runs_and_guard_single_ones(admin_client, monkeypatch):
+    guarded, hidden = Courier().run(), aborted()
+    visible = Execution.objects.exclude(id=hidden.id)
+    monkeypatch.setattr(ExecutionAdmin, "get_queryset", lambda self, request: visible.all())
+    monkeypatch.setattr(
+        ExecutionAdmin, "has_undo_permission", lambda self, request, obj=None: obj is None
+    )
+    text = text_of(select(admin_client, "undo", guarded, hidden, post="yes"))
+    assert "You lack the permission." in text
+    assert "0 aborted" in text
+    assert admin_client.post(url("undo", guarded.id), {"post": "yes"}).status_code == 403
+    element = ElementOutcome.objects.earliest("id")
+    for address in (url("undo", hidden.id), url("map", element.map_id), url("element", element.id)):
+        assert admin_client.get(address).status_code == 404
+    assert hooks_called(guarded) == hooks_called(hidden) == []
