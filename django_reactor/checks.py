@@ -4,12 +4,15 @@ from collections.abc import Iterator
 from typing import Any
 
 from django.conf import settings
+from django.core import checks
 from django.core.checks import CheckMessage, Error
 from pydantic import ValidationError
 
 from django_reactor.conf import Settings, config
 from django_reactor.definition import registry
 from django_reactor.definition.limits import RateLimit
+from django_reactor.definition.plan import Plan
+from django_reactor.definition.waits import InterruptDefinition
 from django_reactor.dispatch.setup import cache_problem, queue_problem
 from django_reactor.errors import DefinitionError, suggest
 
@@ -55,7 +58,18 @@ def _check_redis() -> Iterator[CheckMessage]:
     for queue, user in queues.items():
         if problem := queue_problem(queue):
             yield Error(f"{user} needs a queue for workers.", problem, id="django_reactor.E003")
+    for plan in filter(_acts_by_itself, plans):
+        if (queue := plan.meta.queue or config().queue) not in queues and (
+            problem := queue_problem(queue)
+        ):
+            text = f"{plan.name} has an on_abort or an interrupt's timeout, which a worker applies."
+            yield checks.Warning(text, problem, id="django_reactor.W001")
     users = [plan.name for plan in plans if any(isinstance(x, RateLimit) for x in plan.all_limits)]
     users += ["DJANGO_REACTOR['CACHE']"] if "cache" in chosen else []
     if users and (problem := cache_problem(config().cache)):
         yield Error(f"{users[0]} needs a django-redis cache.", problem, id="django_reactor.E004")
+
+
+def _acts_by_itself(plan: Plan) -> bool:
+    timed = any(isinstance(s, InterruptDefinition) and s.timeout for s in plan.steps.values())
+    return timed or plan.meta.on_abort != "manual"

@@ -79,7 +79,8 @@ class Execution(models.Model):
     #: Each `undo()` begins a round, which tries again the hooks that failed in earlier ones.
     round = models.IntegerField(default=0)
     rollback_failed = models.BooleanField(_("rollback failed"), default=False)
-    #: Whether it ever had holds, interrupts or lanes, which its end must then clear.
+    #: Whether it ever had holds, and interrupts or lanes. Only then does its end look for them.
+    has_holds = models.BooleanField(default=False)
     has_side_rows = models.BooleanField(default=False)
 
     queue = models.CharField(max_length=200)

@@ -41,6 +41,11 @@ class ReactorType(ABCMeta):
         super().__init__(name, bases, body, **kw)
         if cls.__module__.startswith("django_reactor."):
             return
+        if "__init__" in body:
+            raise DefinitionError(
+                f"{name} defines __init__, but each step gets a new instance, built from the stored "
+                "inputs alone. Declare an input, or use a property or a validator."
+            )
         for step, member in body.items():
             if isinstance(member, Undecorated):
                 raise DefinitionError(f"Step {step!r} in {name} has options but no body or class.")

@@ -61,12 +61,15 @@ class Plan:
         class_name = self.reactor.__qualname__.rpartition("<locals>.")[2]
         return f"{app.label if app else self.reactor.__module__}.{class_name}"
 
-    def walk(self, prefix: str = "") -> Iterator[str]:
+    def walk(self) -> Iterator[str]:
         """The path, without indexes, of every step that can be part of a run."""
+        return (path for path, _ in self.all_steps())
+
+    def all_steps(self, prefix: str = "") -> Iterator[tuple[str, Construct]]:
         for name, step in self.steps.items():
-            yield prefix + name
+            yield prefix + name, step
             for child in step.children:
-                yield from child.walk(f"{prefix}{name}.")
+                yield from child.all_steps(f"{prefix}{name}.")
 
     def locate(self, path: str, kind: type[C], declared_by: str) -> tuple["Plan", C]:
         """The step at `path`, and the plan that declares it, whose name tells cases apart."""

@@ -64,7 +64,8 @@ class Elements:
                 return blocked_by(answer.failure)
             self._change(element, ElementStatus.FAILED, failure=failures.dumps(answer.failure))
         elif isinstance(answer, Halted):
-            self._change(element, ElementStatus.HALTED, **self.letting_go)
+            # Its lane keeps it, so that the halt is found again if the map is not told in time.
+            self._change(element, ElementStatus.HALTED)
         return answer
 
     def roll_back(self, element: Element, frame: Frame) -> Answer:

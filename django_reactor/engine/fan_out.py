@@ -20,7 +20,9 @@ class FanOut:
         self.frame, self.step, self.map = frame, step, map_
         self.run_id = frame.journal.run_id
         self.busy = Wait(f"the elements of {map_.path}")
-        marks.has_side_rows(frame.journal)
+        marks.mark(frame.journal, "has_side_rows")
+        if step.child.plan.all_limits:
+            marks.mark(frame.journal, "has_holds")
 
     def run(self) -> Answer:
         if self.frame.owner.in_caller:
@@ -51,18 +53,20 @@ class FanOut:
         if not owner.in_caller:
             return self._keep_lanes_going()
         # A caller takes the elements in turn, so none may keep a lock that another's undo needs.
-        inside = holds.of_run(self.run_id).filter(path__startswith=f"{map_.path}[")
-        holds.release(inside.filter(kind__in=holds.MUTEXES))
+        if owner.execution.has_holds:
+            inside = holds.of_run(self.run_id).filter(path__startswith=f"{map_.path}[")
+            holds.release(inside.filter(kind__in=holds.MUTEXES))
         return None
 
     def _keep_lanes_going(self) -> Wait | None:
         lanes.top_up(self.map, self.step.concurrency, self._lane_template())
         left = lanes.survey(self.map)
         until = None if left.due_in is None else time.time() + left.due_in
-        if left.lanes or left.parked - {Status.PAUSED, Status.BLOCKED}:
-            return Wait(self.busy.reason, until=until)
-        if Status.BLOCKED in left.parked:
+        if Status.BLOCKED in left.parked and not (Status.WAITING in left.parked and until):
+            # The others may be waiting for a limit that the blocked one keeps.
             return blocked_by(failures.loads(lanes.first_blocking_failure(self.map)))
+        if left.lanes or Status.WAITING in left.parked:
+            return Wait(self.busy.reason, until=until)
         if left.parked:
             return Wait(f"resumes of the elements of {self.map.path}", Status.PAUSED, until)
         return None

@@ -143,8 +143,8 @@ class Frame:
         """Record that a step, or one of its hooks, has failed for good."""
         entry.failure = failures.dumps(failure)
         if entry.action != RUN:
+            marks.mark(self.journal, "rollback_failed")
             self.record(entry, FAILED)
-            marks.rollback_failed(self.journal)
             return UNCLEAN
         self.record(entry, StepStatus.BLOCKED if self.past_pivot else FAILED).live_failure = failure
         return blocked_by(failure) if self.past_pivot else Failed(failure)

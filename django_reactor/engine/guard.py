@@ -79,7 +79,7 @@ class Guard:
         journal = self.frame.journal
         take = partial(self._take, [claim for _, claim in wanted.values()])
         while wanted:
-            marks.has_side_rows(journal)
+            marks.mark(journal, "has_holds")
             if (obstacle := journal.transact(take)) is None:
                 break
             if obstacle.state == holds.REFUSED:

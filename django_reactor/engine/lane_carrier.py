@@ -93,7 +93,7 @@ class LaneCarrier(Carrier):
         elements = Elements(
             self.owner, step, execution.parent_path, shared, held, setup["past_pivot"]
         )
-        elements.letting_go = {"lane": None, "due_at": None}
+        elements.letting_go = {"lane": None, "due_at": None, "parked": ""}
         return elements
 
     def _take_batch(self, step: MapDefinition) -> bool:

@@ -47,9 +47,7 @@ def undo(run_id: UUID, *, background: bool) -> Failure | None:
             columns |= {"waiting_for": "", "reason": ""}
             # The failure that blocked it is not why it is rolled back.
             columns |= {} if run.ending else {"failure": ""}
-        requests.change(
-            run, requests=run.requests & ~int(Request.ABORT) | int(Request.UNDO), **columns
-        )
+        requests.change(run, requests=run.requests | int(Request.UNDO), **columns)
         return True
 
     return operate("undo()", run_id, ask, background=background)
@@ -100,7 +98,8 @@ def halt(run_id: UUID, reason: str) -> None:
             requests.ask(run, Request.HALT)
         else:
             # A halt calls none of the user's code, so it can be finished in this very transaction.
-            driver.carry_in_caller(_leased(run))
+            requests.change(run, **schedule.lease_columns(in_caller=True))
+            driver.carry_in_caller(run)
 
     takeover.reap(run_id)
     database.transact(ask)
@@ -113,14 +112,19 @@ def operate(
     if not background:
         database.refuse_transaction(call, _WAY_OUT)
 
+    lease = schedule.lease_columns(in_caller=True)
+
     def ask_and_assign() -> "Execution | None":
         run = locked(run_id)
+        if run.token == lease["token"]:
+            return run  # An earlier try was committed, and only its acknowledgement was lost.
         if not ask(run):
             return None
         if background or run.token:
             requests.ask(run, Request.WAKE)
             return None
-        return _leased(run)
+        requests.change(run, **lease)
+        return run
 
     if on_commit := database.foreign_transaction():
         on_commit(lambda: database.transact(ask_and_assign))
@@ -143,8 +147,3 @@ def locked(run_id: UUID) -> "Execution":
 def refuse_rollback(run: "Execution", done: str) -> None:
     if run.ending or run.requests & (Request.UNDO | Request.ABANDON):
         raise InvalidState(f"The rollback of run {run.id} has begun, so it cannot be {done}.")
-
-
-def _leased(run: "Execution") -> "Execution":
-    requests.change(run, **schedule.lease_columns(in_caller=True))
-    return run

@@ -5,6 +5,7 @@ from typing import Any
 
 from django.utils import timezone
 
+from django_reactor.definition import paths
 from django_reactor.definition.outcomes import Failure
 from django_reactor.definition.plan import Plan
 from django_reactor.engine import coordinator, deploys, history, starting
@@ -21,6 +22,7 @@ from django_reactor.storage import (
     holds,
     interrupts,
     lanes,
+    reading,
     requests,
 )
 
@@ -91,25 +93,31 @@ class RunCarrier(Carrier):
             journal.answer(_WAKE)
             journal.commit()
         if execution.ending:
-            journal.answer(execution.requests & (Request.HALT | Request.ABANDON))
+            self._overrule(execution.requests & (Request.HALT | Request.ABANDON))
         asked = self._acting_on = execution.requests & _STOPS
-        if asked & Request.ABORT:
-            reason = "It killed its worker five times without progress. Undo or recover it."
-            return Wait(reason, Status.ABORTED)
         if asked & Request.UNDO:
             return self._begin_undo()
         if asked & Request.HALT:
             return self._halt()
+        if asked & Request.ABORT:
+            reason = "It killed its worker five times without progress. Undo or recover it."
+            return Wait(reason, Status.ABORTED)
         return (
             Wait(requests.reason(execution.id), Status.BLOCKED) if asked & Request.BLOCK else None
         )
+
+    def _overrule(self, asked: int) -> None:
+        """Drop requests that a failure came before."""
+        self.journal.answer(asked)
+        if asked & Request.HALT:
+            self.journal.set(reason="It was asked to halt, but a step failed first.")
 
     def _halt(self) -> Answer | None:
         if self._lanes_are_stopping():
             return _LANES_STOPPING
         if self.execution.has_side_rows and lanes.has_failed(self.execution.id):
             # An element that was in flight has failed, and a failure beats a halt.
-            self.journal.answer(Request.HALT)
+            self._overrule(Request.HALT)
             return None
         return Halted(requests.reason(self.execution.id))
 
@@ -124,10 +132,16 @@ class RunCarrier(Carrier):
         return None
 
     def _abandon(self, frame: Frame) -> Answer | None:
-        if not frame.past_pivot:
+        if not frame.past_pivot and not self._inside_a_child_past_its_pivot(frame):
             return self._begin_undo()
         reason = "Its caller ended past a pivot, so nothing was rolled back. Recover or undo it."
         return Wait(reason, Status.BLOCKED)
+
+    def _inside_a_child_past_its_pivot(self, frame: Frame) -> bool:
+        pivots = {path for path, step in frame.plan.all_steps() if step.pivot}
+        unfinished = {path for path in pivots if paths.top_step(path) not in frame.results}
+        done = reading.succeeded_paths(self.execution.id) if unfinished else ()
+        return any(paths.without_indexes(path) in unfinished for path in done)
 
     def _turn_back(self, ending: Status, **columns: Any) -> None:
         self.journal.set(ending=ending.value, status=Status.ROLLING_BACK.value, **columns)
@@ -166,7 +180,7 @@ class RunCarrier(Carrier):
             columns["reason"] = wait.reason
         if wait.failure:
             self.failure, columns["failure"] = wait.failure, failures.dumps(wait.failure)
-        if status not in AT_REST or not execution.has_side_rows:
+        if status not in AT_REST or not execution.has_holds:
             return columns, None
         return columns, partial(
             holds.release, holds.of_run(execution.id).filter(kind__in=holds.MUTEXES)
@@ -183,11 +197,13 @@ class RunCarrier(Carrier):
             columns |= {"status": Status.COMPLETED.value, "value": codec.dumps(self._value)}
 
         def tidy() -> None:
-            if execution.has_side_rows:
+            if execution.has_holds:
                 freed = execution.ending and answer is DONE
                 holds.release(holds.of_run(execution.id), periods="free" if freed else "spend")
+            if execution.has_side_rows:
                 interrupts.close(execution.id)
             if execution.parent_id:
                 requests.wake(execution.parent_id, execution.parent_element_id)
 
-        return columns, tidy if execution.has_side_rows or execution.parent_id else None
+        untidy = execution.has_holds or execution.has_side_rows or execution.parent_id
+        return columns, tidy if untidy else None

@@ -125,6 +125,7 @@ class Migration(migrations.Migration):
                     "rollback_failed",
                     models.BooleanField(default=False, verbose_name="rollback failed"),
                 ),
+                ("has_holds", models.BooleanField(default=False)),
                 ("has_side_rows", models.BooleanField(default=False)),
                 ("queue", models.CharField(max_length=200)),
                 ("due_at", models.FloatField(blank=True, null=True)),

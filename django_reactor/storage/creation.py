@@ -12,10 +12,11 @@ if TYPE_CHECKING:
 
 def insert(run: "Execution", tickets: Sequence[holds.Claim]) -> None:
     """Insert `run`, with its place in each ordered line. Its `due_at` counts from now."""
+    run._state.adding = True  # Also when an earlier try was rolled back.
     if not tickets:
         _insert_row(run)
         return
-    run.has_side_rows = True
+    run.has_holds = True
     with database.write_transaction():
         _insert_row(run)
         holds.take(holds.Holder(run.id, None, ""), tickets)

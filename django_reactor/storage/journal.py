@@ -10,7 +10,7 @@ from django_reactor.conf import config
 from django_reactor.statuses import StepStatus
 from django_reactor.storage import announcements, database, statements, tables
 from django_reactor.storage.entries import Entry
-from django_reactor.storage.heartbeat import NO_LEASE, Lease, heartbeat
+from django_reactor.storage.heartbeat import NO_LEASE, TAKEOVER, Lease, heartbeat
 
 if TYPE_CHECKING:
     from django_reactor.models import Execution
@@ -239,7 +239,8 @@ class Journal:
             self._in_doubt = None
             return False
         token, version, requests = row or (None, batch.columns["version"], 0)
-        if token != self._lease.token and "token" not in batch.columns:
+        releasing = "token" in batch.columns and version < self.execution.version + TAKEOVER
+        if token != self._lease.token and not releasing:
             raise LeaseLost
         if version < batch.columns["version"]:
             self._in_doubt = None

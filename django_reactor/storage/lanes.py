@@ -88,7 +88,9 @@ def take(map_: "Map", lane_id: UUID, count: int) -> list[maps.Element]:
     elements.sort(key=lambda element: element.index, reverse=map_.round is not None)
     rows = tables.ElementOutcome.objects.filter(id__in=[element.id for element in elements])
     while not elements and (window := _next_window(map_, count)):
-        rows = maps.elements_of(map_).filter(index__range=window, owed_from__lte=map_.round or 0)
+        rows = maps.elements_of(map_).filter(
+            index__range=window, owed_from__lte=map_.round or 0, lane=None
+        )
         elements = maps.load(map_, rows.order_by(order))
     if elements:
         rows.update(lane=lane_id, parked="", due_at=None, status=_STARTED)

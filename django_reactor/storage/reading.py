@@ -1,6 +1,7 @@
 """Questions about a run that its row alone does not answer."""
 
 import json
+from collections.abc import Iterable
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any
 from uuid import UUID
@@ -21,10 +22,17 @@ def records(run_id: UUID) -> "QuerySet[StepRecord]":
     return tables.StepRecord.objects.filter(execution_id=run_id).order_by("id")
 
 
+def succeeded_paths(run_id: UUID) -> Iterable[str]:
+    return _successes(run_id).values_list("path", flat=True)
+
+
 def results(run_id: UUID) -> dict[str, codec.Tree]:
-    succeeded = (StepStatus.COMPLETED, StepStatus.SKIPPED)
-    done = records(run_id).filter(element=None, action="run", status__in=succeeded)
-    top_level = done.exclude(path__contains=".").values_list("path", "value")
+    top_level = (
+        _successes(run_id)
+        .filter(element=None)
+        .exclude(path__contains=".")
+        .values_list("path", "value")
+    )
     return {name: codec.loads(value) for name, value in top_level}
 
 
@@ -63,7 +71,7 @@ def pending_paths(run: "Execution") -> list[str]:
 
 def obstacle(run: "Execution") -> str | None:
     """Why an unfinished run is not running."""
-    if run.has_side_rows and (hold := holds.of_run(run.id).filter(state=holds.WAITING).first()):
+    if run.has_holds and (hold := holds.of_run(run.id).filter(state=holds.WAITING).first()):
         return holds.describe(hold)
     now = database.now()
     if run.lease_until and run.lease_until < now:
@@ -76,3 +84,9 @@ def obstacle(run: "Execution") -> str | None:
     if run.status == Status.ABORTED and not run.waiting_for:
         return "someone to undo or recover it, since its caller ended"
     return run.waiting_for or None
+
+
+def _successes(run_id: UUID) -> "QuerySet[StepRecord]":
+    return records(run_id).filter(
+        action="run", status__in=(StepStatus.COMPLETED, StepStatus.SKIPPED)
+    )

@@ -68,7 +68,7 @@ def write(database: BaseDatabaseWrapper, execution: "Execution", commit: Commit)
             sql = _own_row(database.vendor, inserting, tuple(columns))
             cursor.execute(sql, _adapted(database, own))
         except IntegrityError:
-            if not inserting or not execution.key_digest:
+            if not inserting:
                 raise
             return None
         if not cursor.rowcount:

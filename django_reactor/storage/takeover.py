@@ -14,7 +14,7 @@ from django_reactor.statuses import Kind, Request, Status
 from django_reactor.storage import announcements, failures, holds, lanes, requests, tables
 from django_reactor.storage.database import Now, transact, write_transaction
 from django_reactor.storage.entries import Entry
-from django_reactor.storage.heartbeat import NO_LEASE, beat_interval
+from django_reactor.storage.heartbeat import NO_LEASE, TAKEOVER, beat_interval
 
 if TYPE_CHECKING:
     from django_reactor.models import Execution
@@ -98,7 +98,7 @@ def _orphan(execution: "Execution", termination: Failure) -> None:
         current="",
         waiting_for="",
         termination=cause,
-        version=execution.version + 1,
+        version=execution.version + TAKEOVER,
         crashes=execution.crashes + (not execution.in_caller),
     )
     if execution.in_caller:
@@ -114,7 +114,7 @@ def _orphan(execution: "Execution", termination: Failure) -> None:
 
 def _abort(run: "Execution") -> None:
     requests.change(run, status=Status.ABORTED.value)
-    if run.has_side_rows:
+    if run.has_holds:
         holds.release(holds.of_run(run.id).filter(kind__in=holds.MUTEXES))
     # A halt or an undo that was accepted while the caller lived still stands.
     if run.requests & (Request.HALT | Request.UNDO) or run.on_abort == "resume":

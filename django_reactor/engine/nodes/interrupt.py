@@ -62,7 +62,7 @@ class InterruptNode(Node[InterruptDefinition]):
             )
             frame.write(entry, STARTED)
 
-        marks.has_side_rows(frame.journal)
+        marks.mark(frame.journal, "has_side_rows")
         frame.journal.transact(begin)
         frame.note(entry)
         return entry
