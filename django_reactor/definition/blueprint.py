@@ -43,8 +43,8 @@ class ReactorType(ABCMeta):
             return
         if "__init__" in body:
             raise DefinitionError(
-                f"{name} defines __init__, but each step gets a new instance, built from the stored "
-                "inputs alone. Declare an input, or use a property or a validator."
+                f"{name} defines __init__, but each step gets a new instance, built from the "
+                "stored inputs alone. Declare an input, or use a property or a validator."
             )
         for step, member in body.items():
             if isinstance(member, Undecorated):
