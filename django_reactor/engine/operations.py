@@ -11,7 +11,15 @@ from django_reactor.definition.outcomes import Failure
 from django_reactor.engine import deploys, driver, starting
 from django_reactor.errors import CodeMismatch, InvalidState, RunNotFound
 from django_reactor.statuses import FINISHED, Kind, Request, Status
-from django_reactor.storage import database, interrupts, lanes, requests, schedule, tables, takeover
+from django_reactor.storage import (
+    database,
+    interrupts,
+    lanes,
+    requests,
+    schedule,
+    statements,
+    takeover,
+)
 from django_reactor.storage.failures import readable
 
 if TYPE_CHECKING:
@@ -21,9 +29,9 @@ _WAY_OUT = "Pass background=True, which joins the transaction."
 
 
 def get(run_id: object) -> "Execution":
-    with suppress(ValueError, tables.Execution.DoesNotExist):
-        run = tables.Execution.objects.get(id=UUID(str(run_id)))
-        if run.kind != Kind.LANE:
+    with suppress(ValueError):
+        run = statements.read_execution(run_id if type(run_id) is UUID else UUID(str(run_id)))
+        if run and run.kind != Kind.LANE:
             return run
     raise RunNotFound(f"No run has the id {readable(run_id)[:80]!r}.")
 

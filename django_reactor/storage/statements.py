@@ -108,11 +108,24 @@ def delete_lane(lane_id: UUID) -> None:
         cursor.execute(f"DELETE FROM {_EXECUTIONS} WHERE id = %s", _adapted(database, [lane_id]))
 
 
+def read_execution(execution_id: UUID) -> "Execution | None":
+    """Building this query costs the ORM more than running it, and `wait()` is made of it."""
+    database = connection()
+    if database.vendor != "postgresql":
+        return tables.Execution.objects.filter(id=execution_id).first()
+    sql = f"SELECT {_every_name()} FROM {_EXECUTIONS} WHERE id = %s"
+    return _one_execution(sql, [execution_id])
+
+
 def claim_on_postgresql(column: str, value: Any, lease: dict[str, Any]) -> "Execution | None":
     """Lease the longest-due execution whose `column` is `value`, in one statement."""
+    return _one_execution(_claim(column, tuple(lease)), [*lease.values(), value])
+
+
+def _one_execution(sql: str, parameters: list[Any]) -> "Execution | None":
     database = connection()
     with database.cursor() as cursor:
-        cursor.execute(_claim(column, tuple(lease)), [*lease.values(), value])
+        cursor.execute(sql, parameters)
         row = cursor.fetchone()
     return tables.Execution.from_db(database.alias, _all_columns(), row) if row else None
 
@@ -136,7 +149,7 @@ def _claim(column: str, lease: tuple[str, ...]) -> str:
         f"UPDATE {_EXECUTIONS} SET {_assignments('postgresql', lease)} WHERE id = ("
         f"SELECT id FROM {_EXECUTIONS} WHERE {column} = %s AND due_at <= {CLOCK['postgresql']} "
         "ORDER BY due_at LIMIT 1 FOR UPDATE SKIP LOCKED"
-        f") RETURNING {_names('postgresql', _all_columns())}"
+        f") RETURNING {_every_name()}"
     )
 
 
@@ -201,6 +214,11 @@ def _names(vendor: str, columns: Sequence[str]) -> str:
 @cache
 def _all_columns() -> tuple[str, ...]:
     return tuple(column.attname for column in tables.Execution._meta.concrete_fields)
+
+
+@cache
+def _every_name() -> str:
+    return _names("postgresql", _all_columns())
 
 
 def _row_of(execution: "Execution") -> list[Any]:
