@@ -2,6 +2,7 @@ import io
 import json
 
 import pytest
+from django.core.management import call_command
 
 from django_reactor.management.cli import progress
 from django_reactor.models import Execution
@@ -156,6 +157,13 @@ def test_stored_text_cannot_drive_the_terminal(cli):
         lines = (result.out + result.error).split("\n")
         assert any("forged" in line for line in lines)
         assert all(line.isprintable() and not line.startswith("forged") for line in lines)
+
+
+def test_letters_that_the_terminal_lacks_are_escaped(db):
+    out = io.TextIOWrapper(io.BytesIO(), encoding="ascii")
+    call_command("reactor", "run", "Echo", "text=Zoë", stdout=out)
+    out.seek(0)
+    assert "Zo\\xeb" in out.read()
 
 
 def test_a_terminal_gets_progress_bars_and_a_pipe_does_not(cli, monkeypatch):

@@ -35,13 +35,13 @@ class Console:
         self.errors = command.stderr
 
     def line(self, text: str = "") -> None:
-        self._out.write(printable(text) + "\n")
+        self._write(printable(text))
 
     def heading(self, text: str) -> None:
-        self._out.write(f"\n{self._style.MIGRATE_HEADING(printable(text))}\n")
+        self._write(f"\n{self._style.MIGRATE_HEADING(printable(text))}")
 
     def json(self, data: object) -> None:
-        self._out.write(json.dumps(data, indent=2))
+        self._write(json.dumps(data, indent=2))
 
     def table(self, rows: Iterable[Sequence[str]], indent: str = "") -> None:
         cells = [[(self._text(cell), cell) for cell in row] for row in rows]
@@ -52,7 +52,12 @@ class Console:
                 for (text, cell), width in zip(row, widths, strict=True)
                 if width
             )
-            self._out.write((indent + "  ".join(padded)).rstrip() + "\n")
+            self._write((indent + "  ".join(padded)).rstrip())
+
+    def _write(self, text: str) -> None:
+        # A run that succeeded must not look failed because the terminal lacks one of its letters.
+        encoding = self._out.encoding or "utf-8"
+        self._out.write(text.encode(encoding, "backslashreplace").decode(encoding) + "\n")
 
     def _text(self, cell: str) -> str:
         return printable(words.state(cell) if isinstance(cell, State) else cell)
