@@ -20,6 +20,7 @@ from pydantic import (
 )
 from pydantic_core import CoreSchema, PydanticCustomError, SchemaValidator, core_schema
 
+from django_reactor.definition import excess
 from django_reactor.errors import InputError
 
 CONFIG = ConfigDict(
@@ -30,6 +31,7 @@ CONFIG = ConfigDict(
 )
 #: The key of errors that belong to no single field, as in Django's forms.
 WHOLE = "__all__"
+_TOO_LARGE = "It is too large to store. Pass a reference to it, or raise MAX_VALUE_SIZE."
 
 
 class RequestUser:
@@ -69,7 +71,7 @@ class Validator:
 
     @cached_property
     def _core(self) -> SchemaValidator:
-        schema = _accepting_primary_keys(self.adapter.core_schema)
+        schema = _adapted(self.adapter.core_schema)
         # A nested model's own validator would bypass the rewritten schema.
         return SchemaValidator(schema, _use_prebuilt=False)
 
@@ -80,6 +82,10 @@ class Validator:
         self._reporting(self._core.validate_assignment, instance, field, value)
 
     def _reporting(self, validate: Callable[..., Any], *arguments: object) -> Any:
+        value = arguments[-1]
+        for field, part in value.items() if isinstance(value, dict) else [(self.whole, value)]:
+            if excess.has_too_many_items(part):
+                raise InputError({str(field): [_TOO_LARGE]}, self.subject)
         try:
             return validate(*arguments)
         except ValidationError as error:
@@ -125,15 +131,19 @@ def messages_by_field(error: ValidationError, whole: str) -> dict[str, list[str]
     return errors
 
 
-def _accepting_primary_keys(schema: Any) -> Any:
+def _adapted(schema: Any) -> Any:
+    """pydantic's schema, taking primary keys for models and no collection past the size limit."""
     if type(schema) in (list, tuple):
-        return type(schema)(map(_accepting_primary_keys, schema))
+        return type(schema)(map(_adapted, schema))
     if type(schema) is not dict:
         return schema
     if schema.get("type") == "is-instance" and issubclass(schema["cls"], Model):
         return core_schema.no_info_plain_validator_function(partial(_instance_of, schema["cls"]))
+    if schema.get("type") in ("list", "tuple", "set", "frozenset"):
+        # A generator given for one of these may be endless.
+        schema = {"max_length": excess.most_items(), **schema}
     kept = ("default", "metadata") if isinstance(schema.get("type"), str) else ()
-    return {k: v if k in kept else _accepting_primary_keys(v) for k, v in schema.items()}
+    return {k: v if k in kept else _adapted(v) for k, v in schema.items()}
 
 
 def _instance_of(model: type[Model], value: Any) -> Model:

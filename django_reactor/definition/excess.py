@@ -1,0 +1,31 @@
+"""Refuses a value that validation, which copies it, would expand beyond any stored size."""
+
+from itertools import chain
+
+from django_reactor.conf import config
+
+_CONTAINERS = (list, tuple, set, frozenset, dict)
+#: Past this depth the codec refuses a value anyway, and says where.
+_MAX_DEPTH = 200
+
+
+def most_items() -> int:
+    """Each item takes at least two bytes to store."""
+    return config().max_value_size // 2
+
+
+def has_too_many_items(value: object) -> bool:
+    """Counts a shared part as often as it appears, but visits it once."""
+    counted: dict[int, int] = {}
+
+    def count(part: object, depth: int) -> int:
+        if not isinstance(part, _CONTAINERS) or depth > _MAX_DEPTH:
+            return 1
+        if id(part) not in counted:
+            counted[id(part)] = 1  # In case it holds itself.
+            inside = chain(part, part.values()) if isinstance(part, dict) else part
+            nested = [item for item in inside if isinstance(item, _CONTAINERS)]
+            counted[id(part)] = len(part) + sum([count(item, depth + 1) for item in nested])
+        return counted[id(part)]
+
+    return count(value, 0) > most_items()
