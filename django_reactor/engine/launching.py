@@ -55,15 +55,12 @@ class Launch:
 
     def _insert(self, run: "Execution") -> "Execution":
         try:
-            database.persistently(
-                partial(creation.insert, run, starting.tickets(self.plan, run)), 0
-            )
+            creation.insert(run, starting.tickets(self.plan, run))
         except KeyTaken:
             pass
         else:
             return run
-        # It may have met itself: a first try that was committed, and not acknowledged.
-        return tables.Execution.objects.filter(id=run.id).first() or self._first_with_key(run)
+        return self._first_with_key(run)
 
     def _new_run(self, **columns: Any) -> "Execution":
         if self.key is not None:

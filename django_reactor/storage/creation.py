@@ -1,9 +1,10 @@
 """Inserts a run that does not begin with a step in this process."""
 
 from collections.abc import Sequence
+from contextlib import nullcontext
 from typing import TYPE_CHECKING
 
-from django_reactor.storage import announcements, database, holds, statements
+from django_reactor.storage import announcements, database, holds, statements, tables
 from django_reactor.storage.journal import KeyTaken
 
 if TYPE_CHECKING:
@@ -12,21 +13,19 @@ if TYPE_CHECKING:
 
 def insert(run: "Execution", tickets: Sequence[holds.Claim]) -> None:
     """Insert `run`, with its place in each ordered line. Its `due_at` counts from now."""
-    run._state.adding = True  # Also when an earlier try was rolled back.
-    if not tickets:
-        _insert_row(run)
-        return
-    run.has_holds = True
-    with database.write_transaction():
-        _insert_row(run)
-        holds.take(holds.Holder(run.id, None, ""), tickets)
+    run.has_holds = bool(tickets)
 
+    def attempt() -> None:
+        with database.write_transaction() if tickets else nullcontext():
+            inserted = statements.write(database.connection(), run, statements.Commit()) is not None
+            # It may have met itself: a first try that was committed, and not acknowledged.
+            if not inserted and not tables.Execution.objects.filter(id=run.id).exists():
+                raise KeyTaken
+            if tickets:
+                holds.take(holds.Holder(run.id, None, ""), tickets)
 
-def _insert_row(run: "Execution") -> None:
-    connection = database.connection()
-    if statements.write(connection, run, statements.Commit()) is None:
-        raise KeyTaken
-    run._state.adding, run._state.db = False, connection.alias
+    database.persistently(attempt, patience=0)
+    run._state.adding, run._state.db = False, database.connection().alias
     announcements.status_changed(run, "")
     if run.due_at == 0:
         announcements.now_due(run)
