@@ -49,6 +49,9 @@ def _claim(column: str, value: object) -> "Execution | None":
     if database.connection().vendor == "postgresql":
         return statements.claim_on_postgresql(column, value, new_lease(in_caller=False))
     while found := _due(**{column: value}).values_list("id", flat=True).first():
-        if _due(id=found).update(**lease_columns(in_caller=False)):
-            return tables.Execution.objects.get(id=found)
+        lease = lease_columns(in_caller=False)
+        # Read back by token: a worker that stalls here must not get its successor's lease.
+        mine = tables.Execution.objects.filter(id=found, token=lease["token"])
+        if _due(id=found).update(**lease) and (execution := mine.first()):
+            return execution
     return None
