@@ -1,0 +1,25 @@
+"""How hard these tests try. By default they are quick, and seeded.
+
+REACTOR_CASES=10000 draws that many reactors for each generated test, and tries every fault and race
+at every statement. REACTOR_SEED picks other reactors.
+"""
+
+import os
+
+import pytest
+from hypothesis import HealthCheck, seed, settings
+
+CASES = int(os.environ.get("REACTOR_CASES", "0"))
+THOROUGH = bool(CASES)
+
+marks = [pytest.mark.django_db(transaction=True), *[pytest.mark.timeout(0)] * THOROUGH]
+
+
+def examples(quick):
+    chosen = settings(
+        max_examples=CASES or quick,
+        deadline=None,
+        database=None,
+        suppress_health_check=list(HealthCheck),
+    )
+    return lambda test: seed(int(os.environ.get("REACTOR_SEED", "0")))(chosen(test))

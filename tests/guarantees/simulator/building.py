@@ -1,0 +1,193 @@
+"""Makes real reactor classes from shapes. Their bodies and hooks report to a `World`."""
+
+from collections import Counter
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from uuid import UUID
+
+import django_reactor as dr
+from tests.guarantees.simulator import shapes
+from tests.testapp.models import Effect
+
+RETRY_DELAY, INTERRUPT_TIMEOUT = 60, 1_000_000
+CAPACITY = {"lock": 1, "semaphore": 2, "ordered": 1}
+
+
+@dataclass
+class Call:
+    run_id: UUID
+    action: str
+    label: str
+    path: str = ""
+    attempt: int = 0
+    outcome: str = "ok"
+
+    def __repr__(self):
+        return f"{self.action}:{self.label}#{self.attempt}={self.outcome}"
+
+
+class World:
+    """What is outside the journal: it remembers every call, whatever becomes of the process."""
+
+    def __init__(self, case, simulation):
+        self.case, self.simulation = case, simulation
+        self.calls = []
+        self.violations = []
+        #: By name: the shape of each step, and the plan and scope of each async unit.
+        self.steps, self.units = {}, {}
+        self.troubled, self.mended = set(), set()
+        self.hooks_mended = False
+        self._holders = Counter()
+
+    def build(self, plan, scope="s", key="root", **meta):
+        members = {}
+        for place, shape in enumerate(plan.steps):
+            make = getattr(self, f"_{type(shape).__name__.lower()}")
+            members |= make(shape, f"{scope}{place}", key)
+        if plan.hands_over:
+            meta["background_after"] = f"{scope}0"
+        meta["limits"] = self._limits(plan, scope, key)
+        members |= {"__annotations__": {"item": str}, "__module__": __name__}
+        members["Meta"] = type("Meta", (), meta)
+        return type(dr.Reactor)(f"Generated_{scope}", (dr.Reactor,), members)
+
+    def fails_for_now(self, label):
+        """True until someone has mended it, which they do only for a blocked run."""
+        self.troubled.add(label)
+        return label not in self.mended
+
+    def _limits(self, shape, name, key):
+        shared = {
+            "lock": dr.Lock(key),
+            "semaphore": dr.Semaphore(key, CAPACITY["semaphore"]),
+            "ordered": dr.OrderedLock(key),
+        }[self.case.limit]
+        period = dr.Period(lambda item: f"{name}@{item}", every="year")
+        return (shared,) * shape.limited + (period,) * shape.period
+
+    def _step(self, shape, name, key, declare=dr.step):
+        self.steps[name] = shape
+
+        def source(item):
+            if shapes.pick(shape.does, item) == "unready" and self.fails_for_now(f"{name}@{item}"):
+                raise LookupError("not ready")
+            return f"{name}@{item}"
+
+        def body(reactor, label):
+            with self._calling(reactor.context, shape, label, key) as call:
+                does = shapes.pick(shape.does, reactor.item)
+                if does == "flaky" and shape.attempts == 1:
+                    does = "fail"
+                if does in ("skip", "halt"):
+                    call.outcome = does
+                    return dr.Skipped() if does == "skip" else dr.Halt("enough")
+                failing = does == "fail" and self.fails_for_now(label)
+                self._work(call, shape, failing or (does == "flaky" and call.attempt == 1))
+                return label
+
+        def hook(reactor, label, result, error):
+            with self._calling(reactor.context, shape, label, key) as call:
+                if not (result == label if call.action == "undo" else error):
+                    self.violations.append(f"{call} got {result=} and {error=}")
+                broken = shape.hooks == "broken" and not self.hooks_mended
+                self._work(call, shape, broken or (shape.hooks == "flaky" and call.attempt == 1))
+
+        construct = declare(
+            body,
+            args={"label": source},
+            atomic=shape.atomic,
+            pivot=shape.pivot,
+            retries=dr.Retry(shape.attempts),
+            undo_retries=dr.Retry(1 + (shape.hooks == "flaky")),
+            limits=self._limits(shape, name, key),
+        )
+        if shape.hooks != "missing":
+            # An async step takes no undo, and gets no `result` either.
+            if declare is dr.step:
+                construct.compensate(construct.undo(hook))
+            else:
+                construct.compensate(lambda reactor, label, error: hook(reactor, label, 0, error))
+        return {name: construct}
+
+    @contextmanager
+    def _calling(self, context, shape, label, key):
+        call = Call(context.run_id, context.action, label, context.path, context.attempt)
+        self.calls.append(call)
+        holds = shape.limited and (call.action == "run" or self.case.limit != "ordered")
+        self._holders[key] += holds
+        try:
+            if self._holders[key] > CAPACITY[self.case.limit]:
+                self.violations.append(f"{call} is one holder too many")
+            self.simulation.pause(in_body=True)
+            yield call
+        except BaseException:
+            call.outcome = "fail"
+            raise
+        finally:
+            self._holders[key] -= holds
+
+    def _work(self, call, shape, failing):
+        if shape.atomic:
+            with self.simulation.wire.in_body():
+                Effect.objects.record(f"{call.action}:{call.label}", call.run_id)
+        if failing:
+            # A caller would really sleep.
+            raise dr.Failure("no", retry_after=0 if self.simulation.in_caller else RETRY_DELAY)
+
+    def _compose(self, shape, name, key):
+        return {name: dr.compose(self.build(shape.child, f"{name}_", key), pivot=shape.pivot)}
+
+    def _switch(self, shape, name, key):
+        cases = {n: self.build(case, f"{name}_{n}_", key) for n, case in enumerate(shape.cases)}
+        return {name: dr.switch(shapes.variant, cases, pivot=shape.pivot)}
+
+    def _map(self, shape, name, key):
+        def collect(results):
+            if self.fails_for_now(str(results._map_id)):
+                raise ArithmeticError("does not add up")
+
+        construct = dr.map_each(
+            self.build(shape.child, f"{name}_", key),
+            over=lambda item: shapes.items_of(name, shape, item),
+            item="item",
+            fail_fast=shape.fail_fast,
+            fan_out=shape.fan_out,
+            concurrency=shape.concurrency,
+            collect=collect if shape.collect_fails else None,
+            pivot=shape.pivot,
+        )
+        return {name: construct}
+
+    def _async(self, shape, name, key):
+        # A unit has a key of its own, since one that needed its reader's lock could never finish.
+        if isinstance(shape.unit, shapes.Plan):
+            self.units[name] = shape.unit, f"{name}_"
+            child = self.build(shape.unit, f"{name}_", name)
+            members = {name: dr.async_reactor(child, pivot=shape.pivot)}
+        else:
+            step = replace(shape.unit, pivot=shape.pivot)
+            dispatched = replace(step, does=step.does.replace("unready", "ok"))
+            self.units[name] = shapes.plan(dispatched), f"{name}_"
+            members = {name: self._step(step, f"{name}_0", name, dr.async_step)[f"{name}_0"]}
+
+        def read(reactor, unit):
+            context, label = reactor.context, f"{name}@{reactor.item}"
+            self.calls.append(Call(context.run_id, "read", label, context.path, context.attempt))
+            with self.simulation.wire.bypassed():
+                if unit.execution.finished_at is None:
+                    self.violations.append(f"{label} was read while it was {unit.status}")
+
+        if shape.read:
+            members[f"{name}_reader"] = dr.step(read, args={"unit": dr.ref(name)})
+        return members
+
+    def _interrupt(self, shape, name, key):
+        construct = dr.interrupt(
+            correlation_id=lambda item: f"{shapes.pick(shape.does, item)} {name}@{item}",
+            timeout=INTERRUPT_TIMEOUT if "expire" in shape.does else None,
+            pivot=shape.pivot,
+        )
+        return {name: construct}
+
+    def _sleep(self, shape, name, key):
+        return {name: dr.sleep(shape.seconds, pivot=shape.pivot)}

@@ -1,0 +1,246 @@
+"""Plays the caller, the workers and the people around one case, in one thread.
+
+Between any two transactions of a process, and during any body, other jobs may run. The case's seed
+decides when, so a failing case fails again.
+"""
+
+import threading
+from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
+from random import Random
+from unittest.mock import patch
+
+from django.db import InterfaceError, OperationalError, connection, transaction
+from django.test import override_settings
+
+from django_reactor import InvalidState, Run, models
+from django_reactor.definition import registry
+from django_reactor.engine import driver, lane_carrier
+from django_reactor.models import Execution, Interrupt
+from django_reactor.storage import schedule, takeover, timers
+from django_reactor.storage.database import Now
+from tests.guarantees.simulator.building import INTERRUPT_TIMEOUT, RETRY_DELAY, World
+from tests.guarantees.simulator.wire import Interrupted, Killed, Wire
+from tests.testapp.models import Effect
+
+_TABLES = ("Execution", "StepRecord", "Map", "ElementOutcome", "Interrupt", "Hold", "HoldKey")
+_MAX_DEPTH, _MAX_JOBS = 3, 3000
+_CALLER = "caller"
+
+
+class Stuck(SystemExit):
+    """Nothing can go on. It ends the process, so that the engine lets it through."""
+
+
+class Simulation:
+    def __init__(self, case, fault=None):
+        self.case, self.random = case, Random(case.seed)
+        self.wire = Wire(fault, self.pause)
+        self.world = World(case, self)
+        self.run_id = None
+        #: The runs that were aborted, and the request if it was accepted.
+        self.aborted, self.accepted = set(), None
+        self._overtaking = self.random.choice([0, 0.05, 0.3])
+        self._request, self._pauses, self._jobs = case.request, 0, 0
+        #: Who is in the middle of something, innermost last: a job's execution, or a caller.
+        self._processes = []
+
+    @property
+    def in_caller(self):
+        return self._processes[-1][0] == _CALLER
+
+    @contextmanager
+    def staged(self):
+        with transaction.atomic(), connection.cursor() as cursor:
+            for model in (Effect, *(getattr(models, name) for name in _TABLES)):
+                cursor.execute(f"DELETE FROM {model._meta.db_table}")
+        with ExitStack() as stack:
+            for manager in (
+                # No lease lapses by itself, however slow the machine.
+                override_settings(DJANGO_REACTOR={"LEASE": 3600, "ASYNC_WAIT": 3600}),
+                patch.dict(registry._plans),
+                patch("django_reactor.dispatch.jobs.enqueue", lambda *_: None),
+                patch("django_reactor.dispatch.wakeups.notify", lambda *_: None),
+                patch("django_reactor.dispatch.wakeups.Listener.wait", self._while_caller_waits),
+                patch.object(takeover, "beat_interval", lambda: 0),
+                patch.multiple(lane_carrier, TURN_SECONDS=0, BATCH_SECONDS=0),
+                self.wire.installed(),
+            ):
+                stack.enter_context(manager)
+            try:
+                yield self
+            except Stuck as stuck:
+                raise AssertionError(stuck) from None
+
+    def launch(self):
+        reactor = self.world.build(self.case.plan, on_abort=self.case.on_abort)(item="")
+        # Like a client that got no answer, it asks again with the same key.
+        while not Execution.objects.exists():
+            self._call(partial(reactor.start if self.case.background else reactor.run, "once"))
+        self.run_id = Execution.objects.get(kind="run").id
+        self._settle()
+
+    def undo(self, run_id):
+        while not self._operate(run_id, "undo"):
+            self._settle()
+        self._settle()
+
+    def pause(self, *, in_body=False):
+        """The innermost process is between two transactions, so others may get ahead of it."""
+        if connection.in_atomic_block:
+            return
+        with self.wire.bypassed():
+            self._pauses += 1
+            if not in_body and self.wire.is_due("pause"):
+                self._freeze()
+            if self._request and self._pauses >= self._request[1]:
+                self._make_request()
+            if self.random.random() < self._overtaking / 10:
+                self._processes[-1][1].set()
+            while len(self._processes) < _MAX_DEPTH and self.random.random() < self._overtaking:
+                self._resume() if self.random.random() < 0.1 else self._work()
+
+    def _settle(self):
+        while self._act():
+            pass
+        if Execution.objects.filter(finished_at=None).exists():
+            raise Stuck(self._describe())
+
+    def _while_caller_waits(self, seconds):
+        with self.wire.bypassed():
+            waiting = Execution.objects.filter(in_caller=True, token__isnull=False)
+            # What it waits for may have come just before this, so it gets a second look.
+            if not self._act() and waiting.exists():
+                self._count_job(cost=_MAX_JOBS // 10)
+
+    def _act(self):
+        """Do one thing that would happen sooner or later. False if there is none."""
+        soon = [self._work, self._take_over, self._resume]
+        self.random.shuffle(soon)
+        later = [self._rescue, self._let_time_pass, self._unblock, self._expire]
+        self._count_job()
+        return any(action() for action in (*soon, *later))
+
+    def _count_job(self, cost=1):
+        self._jobs += cost
+        if self._jobs > _MAX_JOBS:
+            raise Stuck(f"It never comes to rest. {self._describe()}")
+
+    def _work(self):
+        due = Execution.objects.filter(due_at__lte=Now()).order_by("id")
+        if not (ids := list(due.values_list("id", flat=True))):
+            return False
+        chosen = self.random.choice(ids)
+        lane_carrier.TURN_SECONDS = self.random.choice([-1, 1e6])
+        lane_carrier.BATCH_SECONDS = self.random.choice([0, 1e6, 1e6])
+        for _delivery in range(self.random.choice([1, 1, 2])):
+            with self._process(chosen) as stopping:
+                execution = None
+                with suppress(OperationalError, InterfaceError):
+                    execution = schedule.claim(chosen)
+                if execution:
+                    driver.carry_on_worker(execution, stopping)
+        return True
+
+    def _take_over(self, *frozen):
+        alive = {name for name, _ in self._processes}.difference(frozen)
+        owned = Execution.objects.filter(token__isnull=False)
+        lapsed = owned.exclude(in_caller=False, id__in=alive - {_CALLER})
+        if not (lapsed.filter(in_caller=False) if _CALLER in alive else lapsed).update(
+            lease_until=1
+        ):
+            return False
+        takeover.Reaper().sweep()
+        self._note_aborted()
+        return True
+
+    def _freeze(self):
+        self._take_over(self._processes[-1][0])
+        for _ in range(self.random.choice([0, 1, 8])):
+            self._work()
+
+    def _resume(self):
+        for interrupt in self.random.sample(pending := self._pending(), len(pending)):
+            does, label = interrupt.correlation_id.split()
+            wanted = does == "resume" or label in self.world.mended
+            if wanted and self._operate(interrupt.execution_id, "resume", interrupt.path):
+                return True
+        return False
+
+    def _rescue(self):
+        run = Execution.objects.filter(status="aborted").order_by("id").first()
+        if run:
+            self._operate(run.id, self.case.remedy)
+        return bool(run)
+
+    def _let_time_pass(self):
+        if (seconds := timers.until_next_timer()) is None or seconds > RETRY_DELAY + 1:
+            return Execution.objects.filter(due_at__lte=Now()).exists()
+        timers.fast_forward(RETRY_DELAY + 1, interrupts_by=RETRY_DELAY + 1)
+        return True
+
+    def _unblock(self):
+        run = Execution.objects.filter(status="blocked").order_by("id").first()
+        if run:
+            if self.case.remedy == "recover":
+                self.world.mended |= self.world.troubled
+            self._operate(run.id, self.case.remedy)
+        return bool(run)
+
+    def _expire(self):
+        if timers.until_next_timer() is None:
+            return False
+        self.world.troubled |= {x.correlation_id.split()[1] for x in self._pending()}
+        timers.fast_forward(INTERRUPT_TIMEOUT + 1, interrupts_by=INTERRUPT_TIMEOUT + 1)
+        return True
+
+    def _make_request(self):
+        if run := Execution.objects.filter(kind="run").first():
+            (request, _), self._request = self._request, None
+            if run.finished_at is None and self._operate(run.id, request):
+                self.accepted = request
+
+    def _operate(self, run_id, method, *arguments):
+        """Says whether it was accepted, or at least may have been."""
+        # A caller in the middle of another process could wait for that one for ever.
+        background = bool(self._processes) or self.random.random() < 0.5
+        options = {} if method == "halt" else {"background": background}
+        operation = partial(getattr(Run.get(run_id), method), *arguments, **options)
+        try:
+            answered = self._call(operation)
+        except InvalidState:
+            return False
+        return answered or method != "undo" or bool(self._processes)
+
+    def _call(self, function):
+        with self._process(_CALLER), suppress(OperationalError, InterfaceError):
+            function()
+            return True
+        return False
+
+    @contextmanager
+    def _process(self, name):
+        self._processes.append((name, stopping := threading.Event()))
+        try:
+            with suppress(Killed, Interrupted), self.wire.process():
+                yield stopping
+        finally:
+            self._processes.pop()
+            if self.wire.struck:
+                with self.wire.bypassed():
+                    if connection.connection and not connection.is_usable():
+                        connection.close()
+                    self._note_aborted()
+
+    def _note_aborted(self):
+        ended = Execution.objects.filter(in_caller=True, status="aborted")
+        self.aborted.update(ended.values_list("id", flat=True))
+
+    def _pending(self):
+        return list(Interrupt.objects.filter(state="pending").order_by("correlation_id"))
+
+    def _describe(self):
+        unfinished = Execution.objects.filter(finished_at=None)
+        rows = unfinished.values_list("kind", "parent_path", "status", "waiting_for")
+        holds = models.Hold.objects.values_list("path", "kind", "state")
+        return f"Unfinished: {list(rows)}. Holds: {list(holds)}. Calls: {self.world.calls}"
