@@ -15,6 +15,7 @@ from django_reactor.admin.visit import Visit
 from django_reactor.engine import resuming
 from django_reactor.errors import CodeMismatch, InputError, ReactorError
 from django_reactor.inspection import fields
+from django_reactor.inspection.shapes import shape_of
 from django_reactor.models import Execution, Interrupt
 from django_reactor.public.run import Run
 
@@ -25,7 +26,8 @@ class ResumeForm(forms.Form):
     def __init__(self, run: Execution, interrupt: Interrupt, data: Any = None) -> None:
         super().__init__(data, auto_id=f"%s-{interrupt.id}")
         self.interrupt = interrupt
-        annotation = resuming.definition_of(run, interrupt)[1].payload.annotation
+        validator = resuming.definition_of(run, interrupt)[1].payload
+        self.shape, annotation = shape_of(validator), validator.annotation
         self.type_name, self.described = fields.type_name(annotation), fields.of_type(annotation)
 
     @property
@@ -35,12 +37,6 @@ class ResumeForm(forms.Form):
             return str(self.data.get("payload", ""))
         blanks = {x.name: None for x in self.described if x.required and not x.is_request_user}
         return json.dumps(blanks, indent=2) if self.described else ""
-
-    def payload_from(self, user: object) -> Any:
-        """A `RequestUser` field is whoever is signed in, whatever was typed."""
-        payload = self.cleaned_data["payload"]
-        own = {field.name: user for field in self.described if field.is_request_user}
-        return {**payload, **own} if isinstance(payload, dict) else payload
 
 
 def form_or_none(run: Execution, interrupt: Interrupt) -> ResumeForm | None:
@@ -69,11 +65,12 @@ def resume(visit: Visit, run: Execution) -> HttpResponse:
 
 
 def _deliver(visit: Visit, run: Execution, form: ResumeForm) -> bool:
-    path, payload = form.interrupt.path, form.payload_from(visit.request.user)
+    path, user = form.interrupt.path, visit.request.user
+    payload = form.shape.with_user(form.cleaned_data["payload"], user)
     try:
         with acting.logged(visit, run, _("Resume of %s") % path) as conclude:
-            resumed = Run(run.id).resume(path, payload, background=belongs_on_worker(run))
-            then = outcome_of(resumed)
+            resuming.resume(run.id, path, payload, background=belongs_on_worker(run), user=user)
+            then = outcome_of(Run.get(run.id))
             outcome = conclude(Outcome(then.level, _("Payload accepted. %s") % then.text))
     except InputError as error:
         for name, problems in error.errors.items():

@@ -107,8 +107,10 @@ class Values:
         return format_html("<span>{}</span>", label)
 
     def _handle(self, node: codec.Tree) -> SafeString:
-        if map_id := codec.handle_text(node, "map"):
-            address, label = markup.url(self._site, "map", map_id), _("The map's results")
+        if node["kind"] == "failure":
+            return _scalar(node["shown"])
+        if node["kind"] in ("map", "outcomes", "failures"):
+            address, label = markup.url(self._site, "map", node["v"]), _("The map's results")
         else:
             address = markup.url(self._site, "change", node["v"])
             label = _("Run %s") % markup.short_id(node["v"])

@@ -10,8 +10,8 @@ from drf_spectacular.types import OpenApiTypes
 from drf_spectacular.utils import OpenApiParameter, OpenApiResponse
 from rest_framework.permissions import AllowAny
 
-from django_reactor.api.shapes import DEFINITIONS, Schema, rewritten, shape_of
 from django_reactor.definition.plan import Plan
+from django_reactor.inspection.shapes import DEFINITIONS, Schema, rewritten, shape_of
 
 _JSON = "application/json"
 _DETAIL = {"type": "object", "properties": {"detail": {"type": "string"}}, "required": ["detail"]}

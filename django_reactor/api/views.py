@@ -13,9 +13,9 @@ from rest_framework.serializers import BaseSerializer
 from django_reactor.api import access, binding, listing, serializers
 from django_reactor.api.access import Gate
 from django_reactor.api.base import BaseViewSet
-from django_reactor.api.shapes import shape_of
 from django_reactor.definition.plan import Plan
-from django_reactor.engine import resuming
+from django_reactor.engine import operations, resuming
+from django_reactor.inspection.shapes import shape_of
 from django_reactor.models import ElementOutcome, Execution, Interrupt
 from django_reactor.public.reactor import Reactor
 from django_reactor.public.run import Run
@@ -150,6 +150,7 @@ class RunViewSet(BaseViewSet):
     def retrieve(self, request: Request, **kwargs: Any) -> Response:
         """One run."""
         row, in_full = self.get_object(), access.holds(request, "view")
+        row = operations.get(row.id) if operations.reap_if_lapsed(row) else row
         serializer = self.get_serializer_class() if in_full else self.run_serializer_class
         return Response(serializer(Run(row.id, row), context=self.get_serializer_context()).data)
 

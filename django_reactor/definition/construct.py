@@ -146,3 +146,11 @@ class Construct:
         if not isinstance(args, Mapping):
             raise DefinitionError('args= takes a dict, as in args={"payment": ref("charge")}.')
         return args
+
+
+def checked_permissions(given: Any) -> Sequence[Any] | None:
+    if given is None or (isinstance(given, list | tuple) and all(map(callable, given))):
+        return given
+    raise DefinitionError(
+        "api_permissions takes a list of DRF permission classes, as in [IsOwner]."
+    )

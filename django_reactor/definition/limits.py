@@ -127,7 +127,9 @@ class Period(Limit):
             "month": ("%Y-%m", 32),
             "year": ("%Y", 367),
         }[self.every]
-        return local.strftime(pattern), local.timestamp() + timedelta(days).total_seconds()
+        # A period in the past, as in billing in arrears, is guarded for as long from now.
+        begun = max(local, timezone.now().astimezone(zone)).timestamp()
+        return local.strftime(pattern), begun + timedelta(days).total_seconds()
 
 
 class OrderedLock(Limit):

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from typing import Any, Literal, Self, get_args
 
+from django_reactor.definition.construct import checked_permissions
 from django_reactor.definition.limits import Limit, wire_limits
 from django_reactor.definition.retry import Retry
 from django_reactor.definition.sources import Scope
@@ -49,6 +50,7 @@ class Meta:
 
     def _check_values(self) -> None:
         checked_retry(self.retries, "retries")
+        checked_permissions(self.api_permissions)
         for option in ("api", "background"):
             if not isinstance(getattr(self, option), bool):
                 raise DefinitionError(f"{option} must be True or False.")

@@ -31,23 +31,40 @@ def get_plan(name: str) -> Plan:
     )
 
 
-def _name_all() -> None:
-    while _unnamed:
-        plan = _unnamed.pop(0)
-        if (other := _plans.get(plan.name)) and not _redefines(plan.reactor, other.reactor):
-            raise DefinitionError(
-                f"{_place(plan.reactor)} and {_place(other.reactor)} would both be stored as "
-                f"{plan.name!r}. Rename one, or give it a Meta.name."
-            )
+def prefer(plan: Plan) -> None:
+    """Of the classes that functions have defined under one name, the last one run is meant."""
+    if _is_local(plan.reactor):
+        _name_all()
         _plans[plan.name] = plan
 
 
-def _redefines(new: type, old: type) -> bool:
-    """A module that is reloaded, or a test that defines its own reactor, replaces the old one."""
-    if _place(new) == _place(old):
-        return True
-    (new_scope, _, _), (old_scope, _, _) = (_place(c).partition(".<locals>") for c in (new, old))
-    return new_scope != old_scope and all("<locals>" in c.__qualname__ for c in (new, old))
+def _name_all() -> None:
+    while _unnamed:
+        plan = _unnamed.pop(0)
+        if other := _plans.get(plan.name):
+            _resolve_clash(plan, other)
+        _plans[plan.name] = plan
+
+
+def _resolve_clash(new: Plan, old: Plan) -> None:
+    locals_ = [plan for plan in (new, old) if _is_local(plan.reactor)]
+    if not locals_ and _place(new.reactor) == _place(old.reactor):
+        return  # Its module was reloaded.
+    if len(locals_) == 2 and apps.ready:
+        return  # Tests that define their own reactors. Before that it is a factory in an app.
+    if locals_ == [new] and not new.meta.name:
+        new.name = _place(new.reactor)
+        return
+    if locals_ == [old] and not old.meta.name and apps.ready:
+        return
+    raise DefinitionError(
+        f"{_place(new.reactor)} and {_place(old.reactor)} would both be stored as "
+        f"{new.name!r}. Rename one, or give it a Meta.name."
+    )
+
+
+def _is_local(reactor: type) -> bool:
+    return "<locals>" in reactor.__qualname__
 
 
 def _place(reactor: type) -> str:

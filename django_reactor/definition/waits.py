@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from datetime import datetime
 from typing import Any, Unpack
 
-from django_reactor.definition.construct import Construct, Options, Site
+from django_reactor.definition.construct import Construct, Options, Site, checked_permissions
 from django_reactor.definition.durations import Duration, optional_seconds, seconds
 from django_reactor.definition.sources import Constant, Source
 from django_reactor.definition.validation import Validator
@@ -24,7 +24,7 @@ class InterruptDefinition(Construct):
         correlation_id = self.options["correlation_id"]
         self.payload = Validator(self.options["payload_type"], "payload", whole="payload")
         self.timeout = optional_seconds(self.options["timeout"], "timeout", DefinitionError)
-        self.api_permissions: Sequence[Any] | None = self.options["api_permissions"]
+        self.api_permissions = checked_permissions(self.options["api_permissions"])
         self.correlation_id = None if correlation_id is None else site.scope.source(correlation_id)
         return filter(None, [self.correlation_id])
 

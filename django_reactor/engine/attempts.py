@@ -51,7 +51,7 @@ class Attempts:
         if last is None or last.wake_at is None or last.round != owner.execution.round:
             return None
         wait = Wait(f"attempt {last.attempt + 1} to {self.action} {last.path}", until=last.wake_at)
-        while time.time() < last.wake_at:
+        while owner.now() < last.wake_at:
             if parked := owner.wait(wait, self.action, for_timer=True):
                 return parked
         owner.done_waiting()
@@ -179,7 +179,7 @@ class Attempts:
         entry.value = ""
         if final or (delay := retries.delay_after(error, failed)) is None:
             return frame.fail(entry, failure)
-        entry.failure, entry.wake_at = failures.dumps(failure), time.time() + delay
+        entry.failure, entry.wake_at = failures.dumps(failure), frame.owner.now() + delay
         frame.record(entry, FAILED)
         return None
 

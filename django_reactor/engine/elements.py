@@ -5,14 +5,17 @@ from functools import partial
 from pydantic import BaseModel
 
 from django_reactor.definition.children import MapDefinition
+from django_reactor.definition.outcomes import Failure
 from django_reactor.engine import coordinator, history, values
 from django_reactor.engine.answers import DONE, Answer, Failed, Halted, Repeat, Wait
 from django_reactor.engine.frame import Frame, Held, blocked_by
-from django_reactor.engine.history import RUN, STARTED, WHOLE
+from django_reactor.engine.history import FAILED, RUN, STARTED, UNDO, WHOLE
 from django_reactor.engine.owner import Owner
 from django_reactor.engine.values import Trees
 from django_reactor.statuses import ElementStatus
-from django_reactor.storage import codec, failures, holds
+from django_reactor.storage import codec, failures, holds, maps
+from django_reactor.storage.entries import Entry
+from django_reactor.storage.journal import Journal
 from django_reactor.storage.maps import Element
 
 #: Stored for an element whose validation changed its inputs or filled in defaults.
@@ -118,6 +121,17 @@ class Elements:
         if inputs.independent:
             self._validated = model, {name: t for name, t in changed.items() if name != item}
         return changed
+
+
+def report_unfinished_rollbacks(journal: Journal) -> None:
+    """For a halt: a failed element that was waiting to retry a hook must not be forgotten."""
+    run = journal.execution
+    for element_id, path in maps.half_rolled_back(run.id):
+        cause = Failure("The run was halted before this failed element had rolled back.")
+        entry = Entry(element_id, f"{path}.", "reactor", UNDO, 0, run.round, "", status=FAILED)
+        entry.failure = failures.dumps(failures.placed(cause, run.reactor, path))
+        journal.record(entry)
+        journal.set(rollback_failed=True)
 
 
 def _identical(tree: codec.Tree, other: codec.Tree) -> bool:

@@ -1,6 +1,5 @@
 """Takes and releases the limits of one step or one reactor."""
 
-import time
 from collections import defaultdict
 from collections.abc import Sequence
 from datetime import datetime
@@ -18,7 +17,7 @@ from django_reactor.engine.frame import Frame
 from django_reactor.engine.history import RUN, WHOLE
 from django_reactor.errors import LimitTimeout
 from django_reactor.statuses import StepStatus
-from django_reactor.storage import holds, marks, requests
+from django_reactor.storage import codec, holds, marks, requests, takeover
 from django_reactor.storage.database import digest
 from django_reactor.storage.failures import readable
 from django_reactor.storage.holds import Claim, Holder
@@ -90,6 +89,10 @@ class Guard:
                     else f"An earlier run failed in the {obstacle}."
                 )
             limit = wanted[obstacle.digest][0]
+            if self.frame.owner.in_caller:
+                # There may be no worker to notice that the holder's process was killed.
+                for run_id in holds.lapsed_holders(obstacle):
+                    takeover.reap(run_id)
             if wait := self._wait(limit, Wait(f"the {obstacle}"), for_ever):
                 return wait
         self.frame.owner.done_waiting()
@@ -107,7 +110,9 @@ class Guard:
                 windows[claim.key] += [(n, length + _RATE_MARGIN) for n, length in limit.windows]
         while refusals := rates.acquire(windows):
             key, delay = max(refusals.items(), key=itemgetter(1))
-            refused = Wait(f"the rate limit {key!r}", until=time.time() + delay, throttle=key)
+            refused = Wait(
+                f"the rate limit {key!r}", until=self.frame.owner.now() + delay, throttle=key
+            )
             if wait := self._wait(limits[key], refused):
                 return wait
         self.frame.owner.done_waiting()
@@ -136,10 +141,10 @@ class Guard:
         deadline = self.history.deadline(self.action, owner.execution.round, wait.reason)
         if deadline is None:
             entry = self.frame.entry(self.step, self.action)
-            deadline = entry.wake_at = time.time() + patience
-            entry.value = wait.reason
+            deadline = entry.wake_at = owner.now() + patience
+            entry.value = codec.dumps(wait.reason)
             self.frame.record(entry, StepStatus.WAITING)
-        if time.time() >= deadline:
+        if owner.now() >= deadline:
             raise LimitTimeout(f"Gave up after {patience:g} s of waiting for {wait.reason}.")
         until = min(deadline, wait.until or deadline)
         timed = Wait(wait.reason, until=until, throttle=wait.throttle)

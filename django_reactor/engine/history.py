@@ -66,7 +66,7 @@ class History:
         for entry in reversed(self.entries):
             if entry.status != StepStatus.WAITING:
                 break
-            if (entry.action, entry.round, entry.value) == (action, round_, key):
+            if (entry.action, entry.round, entry.value) == (action, round_, codec.dumps(key)):
                 return entry.wake_at
         return None
 

@@ -5,10 +5,11 @@ from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
+from django_reactor.definition import registry
 from django_reactor.definition.keys import key_text
 from django_reactor.definition.outcomes import Failure
 from django_reactor.definition.plan import Plan
-from django_reactor.engine import driver, starting
+from django_reactor.engine import driver, operations, starting
 from django_reactor.engine.values import Trees
 from django_reactor.errors import InputError, KeyConflict
 from django_reactor.statuses import Status
@@ -63,6 +64,7 @@ class Launch:
         return self._first_with_key(run)
 
     def _new_run(self, **columns: Any) -> "Execution":
+        registry.prefer(self.plan)
         if self.key is not None:
             key = key_text(self.key, "A key", InputError.about("key"))
             columns["key"] = readable(key)
@@ -70,7 +72,8 @@ class Launch:
         return starting.new_run(self.plan, self.inputs, started_by=self.started_by, **columns)
 
     def _first_with_key(self, run: "Execution") -> "Execution":
-        first = tables.Execution.objects.get(key_digest=run.key_digest)
+        ids = tables.Execution.objects.values_list("id", flat=True)
+        first = operations.look_at(ids.get(key_digest=run.key_digest))
         theirs = codec.loads(first.inputs)
         shared = (theirs.keys() & self.inputs.keys()).difference(self.generated)
         if different := sorted(n for n in shared if not codec.same(theirs[n], self.inputs[n])):

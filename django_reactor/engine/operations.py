@@ -36,6 +36,12 @@ def get(run_id: object) -> "Execution":
     raise RunNotFound(f"No run has the id {readable(run_id)[:80]!r}.")
 
 
+def look_at(run_id: object) -> "Execution":
+    """Like `get`, but a run whose caller was killed is aborted first, worker or no worker."""
+    run = get(run_id)
+    return get(run.id) if reap_if_lapsed(run) else run
+
+
 def undo(run_id: UUID, *, background: bool) -> Failure | None:
     def ask(run: "Execution") -> bool:
         if run.status in (Status.FAILED, Status.UNDONE) and not run.rollback_failed:
@@ -142,10 +148,12 @@ def operate(
     return driver.carry_in_caller(run) if run else None
 
 
-def reap_if_lapsed(run: "Execution | None") -> None:
+def reap_if_lapsed(run: "Execution") -> bool:
     """A project may have no worker to notice that a caller was killed."""
-    if run and run.lease_until and run.lease_until < time.time():
+    lapsed = run.in_caller and run.lease_until is not None and run.lease_until < time.time()
+    if lapsed := lapsed and not database.in_transaction(database.connection()):
         takeover.reap(run.id)
+    return lapsed
 
 
 def locked(run_id: UUID) -> "Execution":

@@ -39,11 +39,16 @@ class Owner:
         #: True until a lane's element has started a body: draining stops only such elements.
         self.between_elements = False
         self._hiccups = 0
+        self._waited_until = 0.0
         self._listener: Listener | None = None
 
     @property
     def stopping(self) -> bool:
         return self._stopping is not None and self._stopping.is_set()
+
+    def now(self) -> float:
+        """The time, which moves on as a caller waits even under a test's frozen clock."""
+        return max(time.time(), self._waited_until)
 
     def begin(self, entry: Entry) -> None:
         """Commit the outcomes so far, naming `entry` as what starts next, unless asked to stop."""
@@ -72,12 +77,15 @@ class Owner:
             self.journal.set(waiting_for=wait.reason)
         self.journal.flush()
         self._heed(action)
-        seconds = max(0, min(_LOOK_EVERY, (wait.until or database.NEVER) - time.time()))
+        now, began = self.now(), time.perf_counter()
+        seconds = max(0, min(_LOOK_EVERY, (wait.until or database.NEVER) - now))
         if for_timer:
             time.sleep(seconds)
         else:
             self._listener = self._listener or Listener(self.execution.queue, self.execution.id)
             self._listener.wait(seconds)
+            seconds = time.perf_counter() - began
+        self._waited_until = now + seconds
         self.journal.poll()
         self._heed(action)
         return None

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from functools import partial
 
+from django_reactor.dispatch.setup import queue_problem
 from django_reactor.engine.answers import DONE, UNCLEAN, Answer, Failed, Repeat, Wait
 from django_reactor.engine.frame import Frame
 from django_reactor.engine.guard import KEYS, Guard
@@ -50,7 +51,11 @@ def _enter(frame: Frame, guard: Guard) -> Answer | None:
         if frame.owner.must_propagate(error, RUN):
             raise
         if has_begun and isinstance(error, LimitTimeout):
-            # A run that is half done must not fail for want of its lock: workers will wait for it.
+            # A run that is half done must not fail for want of the lock that it gave up to rest.
+            if queue_problem(frame.owner.execution.queue):
+                return Wait(
+                    f"{error} There is no worker to wait on, so call recover().", Status.BLOCKED
+                )
             return Wait("a lock that it gave up while it rested")
         guard.release(failed=True, periods="free")
         return Failed(frame.failure_of(error))

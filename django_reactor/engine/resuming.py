@@ -2,11 +2,13 @@
 
 import time
 from asyncio import CancelledError
+from contextlib import nullcontext
 from typing import TYPE_CHECKING
 from uuid import UUID
 
 from django_reactor.definition.outcomes import Failure
 from django_reactor.definition.plan import Plan
+from django_reactor.definition.validation import RequestUser
 from django_reactor.definition.waits import InterruptDefinition
 from django_reactor.engine import calling, operations, starting
 from django_reactor.errors import (
@@ -25,7 +27,10 @@ if TYPE_CHECKING:
     from django_reactor.models import Execution, Interrupt
 
 
-def resume(run_id: UUID, path: str, payload: object, *, background: bool) -> Failure | None:
+def resume(
+    run_id: UUID, path: str, payload: object, *, background: bool, user: object = None
+) -> Failure | None:
+    """If `user` is given, it is every `RequestUser` field of the payload."""
     run = operations.get(run_id)
     background = background or starting.plan_of(run).meta.background
     if not background:
@@ -34,7 +39,8 @@ def resume(run_id: UUID, path: str, payload: object, *, background: bool) -> Fai
         )
     _, step = definition_of(run, pending(run, path))
     try:
-        stored = codec.dumps(codec.encode(step.payload.validate(payload), "payload"))
+        with RequestUser.being(user) if user else nullcontext():
+            stored = codec.dumps(codec.encode(step.payload.validate(payload), "payload"))
     except UnstorableValue as error:
         raise InputError({"payload": [str(error)]}, "payload") from None
 

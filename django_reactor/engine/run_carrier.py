@@ -11,6 +11,7 @@ from django_reactor.definition.plan import Plan
 from django_reactor.engine import coordinator, deploys, history, starting
 from django_reactor.engine.answers import DONE, FOR_A_WORKER, Answer, Failed, Halted, Repeat, Wait
 from django_reactor.engine.carrier import Carrier
+from django_reactor.engine.elements import report_unfinished_rollbacks
 from django_reactor.engine.frame import Frame
 from django_reactor.engine.owner import Owner
 from django_reactor.statuses import AT_REST, Request, Status
@@ -167,7 +168,7 @@ class RunCarrier(Carrier):
         frame = Frame(self.owner, plan, codec.loads(execution.inputs), ledger)
         if execution.setup:
             setup = codec.loads(execution.setup)
-            frame.results = setup["results"] | frame.results
+            frame.results, frame.index = setup["results"] | frame.results, setup["index"]
             frame.history(setup["step"]).arguments |= setup["arguments"]
         return frame
 
@@ -190,6 +191,7 @@ class RunCarrier(Carrier):
         execution = self.execution
         columns: dict[str, Any] = {"finished_at": timezone.now()}
         if isinstance(answer, Halted):
+            self.journal.flush()
             columns |= {"status": Status.HALTED.value, "reason": answer.reason, "waiting_for": ""}
         elif execution.ending:
             columns |= {"status": execution.ending}
@@ -202,8 +204,15 @@ class RunCarrier(Carrier):
                 holds.release(holds.of_run(execution.id), periods="free" if freed else "spend")
             if execution.has_side_rows:
                 interrupts.close(execution.id)
+            if isinstance(answer, Halted):
+                report_unfinished_rollbacks(self.journal)
             if execution.parent_id:
                 requests.wake(execution.parent_id, execution.parent_element_id)
 
-        untidy = execution.has_holds or execution.has_side_rows or execution.parent_id
+        untidy = (
+            isinstance(answer, Halted)
+            or execution.has_holds
+            or execution.has_side_rows
+            or execution.parent_id
+        )
         return columns, tidy if untidy else None

@@ -1,6 +1,5 @@
 """Reading an async unit: a step that names one waits until it has finished."""
 
-import time
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 from uuid import UUID
@@ -30,11 +29,11 @@ def wait_for(frame: Frame, names: Iterable[str]) -> Wait | None:
 
 def _wait_for(frame: Frame, name: str, unit_id: UUID) -> Wait | None:
     owner, patience = frame.owner, config().async_wait
-    deadline = time.time() + patience if owner.in_caller else None
+    deadline = owner.now() + patience if owner.in_caller else None
     while (unit := tables.Execution.objects.get(id=unit_id)).status not in FINISHED:
         if frame.held:
             _refuse_deadlock(frame, name, unit)
-        if deadline and time.time() >= deadline:
+        if deadline and owner.now() >= deadline:
             raise TimeoutError(
                 f"The async result {name!r} did not come within ASYNC_WAIT, {patience:g} s. "
                 "Is a worker running? A run begun with start() waits as long as it takes."

@@ -26,7 +26,7 @@ class Run(RunRecord[T]):
 
     @classmethod
     def get(cls, id: UUID | str) -> "Run[Any]":
-        row = operations.get(id)
+        row = operations.look_at(id)
         return Run(row.id, row)
 
     @classmethod
@@ -102,7 +102,7 @@ class Run(RunRecord[T]):
         return run
 
     def _refreshed(self, raised: Failure | None, row: "Execution | None" = None) -> Self:
-        row = row or operations.get(self.id)
+        row = row or operations.look_at(self.id)
         known = self.__dict__.get("_row")
         unchanged = known is not None and known.failure == row.failure
         self._reset(self.id, row, raised or (self._raised if unchanged else None))

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterable, Sequence
+from functools import partial
 from typing import Any
 
 from django_reactor.definition import backtrace, paths
@@ -64,14 +65,14 @@ def _masked(data: Any, secrets: Sequence[str]) -> Any:
     return data
 
 
-def dumps(failure: Failure) -> str:
+def dumps(failure: Failure, *, backtrace: bool = True) -> str:
     stored = {name: getattr(failure, name) for name in _PLAIN_FIELDS}
     try:
         data = codec.encode(failure.data, "data")
     except UnstorableValue:  # Read back from another record, it may hold a row that has gone.
         data = None
-    frames = [frame.parts() for frame in failure.backtrace]
-    stored |= {"reason": failure.reason, "data": data, "retry": bool(failure.retry)}
+    frames = [frame.parts() for frame in failure.backtrace] if backtrace else []
+    stored |= {"reason": str(failure.reason), "data": data, "retry": bool(failure.retry)}
     return json.dumps({**stored, "frames": frames, "omitted": failure.frames_omitted})
 
 
@@ -89,3 +90,11 @@ def placed(failure: Failure, reactor: str, path: str) -> Failure:
     failure.reactor, failure.path = reactor, path
     failure.step, failure.index = paths.top_step(path) or None, paths.element_index(path)
     return failure
+
+
+def _shown(failure: Failure) -> str:
+    return readable(failure.reason) if failure.deliberate else failure.exception_class
+
+
+# A failure inside a value, as in a map's `list(results.failures)`.
+codec.register_handle(Failure, "failure", partial(dumps, backtrace=False), loads, _shown)

@@ -97,6 +97,11 @@ def describe(hold: "Hold") -> str:
     return f"the {hold}, held by {held_by}" if held_by else f"the {hold}"
 
 
+def lapsed_holders(hold: "Hold") -> list[UUID]:
+    lapsed = _line(hold.digest, HELD).filter(execution__lease_until__lt=database.Now())
+    return list(lapsed.values_list("execution_id", flat=True))
+
+
 def _join_line(holder: Holder, claim: Claim) -> "Hold":
     ahead = list(_line(claim.digest, HELD, SPENT).values_list("state", flat=True))
     if SPENT in ahead:

@@ -1,7 +1,8 @@
 """What later steps get from a map."""
 
 from collections.abc import Callable, Iterator
-from functools import cached_property, partial
+from dataclasses import dataclass
+from functools import partial
 from itertools import islice
 from typing import Any, Generic
 from uuid import UUID
@@ -17,28 +18,15 @@ T = TypeVar("T", default=Any)
 R = TypeVar("R")
 
 
+@dataclass(frozen=True)
 class Outcome(Generic[T]):
-    """How one element ended. Its item, value and failure are read when asked for."""
+    """How one element ended."""
 
-    def __init__(self, index: int, status: str, item: str, value: str, failure: str) -> None:
-        self.index, self.status = index, status
-        self._item, self._value, self._failure = item, value, failure
-
-    @cached_property
-    def item(self) -> Any:
-        return codec.show(codec.loads(self._item))
-
-    @cached_property
-    def value(self) -> T | None:
-        value: T | None = codec.show(codec.loads(self._value)) if self._value else None
-        return value
-
-    @cached_property
-    def failure(self) -> Failure | None:
-        return failures.loads(self._failure) if self._failure else None
-
-    def __repr__(self) -> str:
-        return f"<Outcome {self.index}: {self.status}>"
+    index: int
+    item: Any
+    status: str
+    value: T | None
+    failure: Failure | None
 
 
 class _Elements(Generic[R]):
@@ -86,14 +74,24 @@ class MapResults(_Elements[T]):
         super().__init__(map_id, _values, status=ElementStatus.SUCCEEDED)
 
     @property
-    def outcomes(self) -> _Elements[Outcome[T]]:
+    def outcomes(self) -> "Outcomes[T]":
         """Every element."""
-        return _Elements(self._map_id, _outcomes)
+        return Outcomes(self._map_id)
 
     @property
-    def failures(self) -> _Elements[Outcome[T]]:
+    def failures(self) -> "Failures[T]":
         """The elements that failed."""
-        return _Elements(self._map_id, _outcomes, status=ElementStatus.FAILED)
+        return Failures(self._map_id)
+
+
+class Outcomes(_Elements[Outcome[T]]):
+    def __init__(self, map_id: UUID) -> None:
+        super().__init__(map_id, _outcomes)
+
+
+class Failures(_Elements[Outcome[T]]):
+    def __init__(self, map_id: UUID) -> None:
+        super().__init__(map_id, _outcomes, status=ElementStatus.FAILED)
 
 
 def _values(rows: list[Any]) -> list[Any]:
@@ -103,7 +101,17 @@ def _values(rows: list[Any]) -> list[Any]:
 
 
 def _outcomes(rows: list[Any]) -> list[Outcome[Any]]:
-    return [Outcome(*row) for row in rows]
+    shown = codec.show([[codec.loads(row[2]), codec.loads(row[3] or "null")] for row in rows])
+    return [
+        Outcome(index, item, status, value, failures.loads(failure) if failure else None)
+        for (index, status, _, _, failure), (item, value) in zip(rows, shown, strict=True)
+    ]
 
 
-codec.register_handle(MapResults, "map", lambda r: str(r._map_id), lambda t: MapResults(UUID(t)))
+def _register(view: Any, tag: str) -> None:
+    codec.register_handle(view, tag, lambda x: str(x._map_id), lambda text: view(UUID(text)))
+
+
+_register(MapResults, "map")
+_register(Outcomes, "outcomes")
+_register(Failures, "failures")

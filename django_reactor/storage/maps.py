@@ -132,3 +132,10 @@ def drop_unstarted(map_: "Map") -> None:
 
 def has_outstanding(map_: "Map") -> bool:
     return elements_of(map_).filter(owed_from__isnull=False).exists()
+
+
+def half_rolled_back(run_id: UUID) -> list[tuple[int, str]]:
+    """The id and path of each failed element that has not finished rolling itself back."""
+    failed = tables.ElementOutcome.objects.filter(execution_id=run_id, status=ElementStatus.FAILED)
+    rows = failed.filter(owed_from=0).values_list("id", "map__path", "index")
+    return [(element_id, f"{path}[{index}]") for element_id, path, index in rows]

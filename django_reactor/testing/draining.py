@@ -8,7 +8,7 @@ from uuid import UUID
 
 from django_reactor.definition.durations import Duration, optional_seconds
 from django_reactor.engine.driver import carry_on_worker
-from django_reactor.storage import schedule, tables, timers
+from django_reactor.storage import schedule, tables, takeover, timers
 from django_reactor.storage.database import Now
 
 #: Makes up for the database's clock and this process's being read a moment apart.
@@ -23,6 +23,7 @@ def drain(advance: Duration | None = None) -> None:
     """
     left = optional_seconds(advance, "advance") or 0
     with without_redis():
+        takeover.reap()
         while True:
             _run_what_is_due()
             jump = timers.until_next_wait_ends()

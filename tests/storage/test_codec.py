@@ -127,7 +127,6 @@ def test_any_value_comes_back_exactly(value):
         pydantic.HttpUrl("https://example.com/a?b"),
         pydantic.PostgresDsn("postgres://one.example,two.example/shop"),
     ],
-    ids=ascii,
 )
 def test_a_value_keeps_its_type(value):
     again = round_trip(value)

@@ -57,7 +57,8 @@ class AsyncStepNode(_Dispatching[AsyncStepDefinition]):
         setup = {
             "step": step.name,
             "arguments": frame.history(step.name).arguments,
-            "results": {name: frame.results[name] for name in step.needs},
+            "results": frame.results,
+            "index": frame.index,
         }
         queue = frame.plan.meta.queue or frame.owner.execution.queue
         plan = frame.plan.only(step.name)

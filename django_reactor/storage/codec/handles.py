@@ -13,10 +13,21 @@ _readers: dict[str, Callable[[str], Any]] = {}
 
 
 def register_handle(
-    cls: type[T], tag: str, to_text: Callable[[T], str], from_text: Callable[[str], T]
+    cls: type[T],
+    tag: str,
+    to_text: Callable[[T], str],
+    from_text: Callable[[str], T],
+    to_shown: Callable[[T], str] | None = None,
 ) -> None:
-    """Store instances of `cls` and its subclasses by text. `from_text` must make no query."""
-    _writers[cls] = lambda value: handle(tag, to_text(value))
+    """Store instances of `cls` and its subclasses by text. `from_text` must make no query.
+
+    `to_shown` gives what is shown in place of that text, where it is not for everyone to read.
+    """
+
+    def write(value: T) -> Tree:
+        return handle(tag, to_text(value)) | ({"shown": to_shown(value)} if to_shown else {})
+
+    _writers[cls] = write
     register_reader(tag, from_text)
 
 

@@ -39,7 +39,7 @@ def _leaf(tree: Tree) -> Any:
         return read_text(tree).encode(errors="backslashreplace").decode()
     if tag == "int" and len(content) <= _LONGEST_HEX:
         return int(content, 16)
-    return {tree["kind"]: content} if tag == "handle" else plain(content)
+    return {tree["kind"]: tree.get("shown", content)} if tag == "handle" else plain(content)
 
 
 def _collection(tree: Tree, items: list[Any]) -> Any:

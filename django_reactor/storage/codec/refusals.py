@@ -67,4 +67,6 @@ def unknown_type(cls: type) -> Refusal:
         (f"Convert it with {call}." for kinds, call in _CONVERSIONS if issubclass(cls, kinds)),
         "Use plain data, a dataclass, a pydantic model or a saved model instance.",
     )
+    if issubclass(cls, QuerySet | Iterator | range):
+        fix += " For a map, leave it lazy and give it to over= as a function."
     return Refusal(f"its type, {cls.__qualname__}, is not one that can be stored. {fix}")
