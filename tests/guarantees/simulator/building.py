@@ -182,7 +182,11 @@ class World:
         return members
 
     def _interrupt(self, shape, name, key):
+        scope = name.rstrip("0123456789")
+        above = [f"{scope}{place}" for place in range(int(name.removeprefix(scope)))]
         construct = dr.interrupt(
+            # Pending together with those above it, a pivot could complete before they expire.
+            after=above if shape.pivot else (),
             correlation_id=lambda item: f"{shapes.pick(shape.does, item)} {name}@{item}",
             timeout=INTERRUPT_TIMEOUT if "expire" in shape.does else None,
             pivot=shape.pivot,
