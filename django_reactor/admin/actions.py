@@ -60,7 +60,7 @@ class Undo(Action):
     )
 
     def refusal(self, run: Execution) -> str:
-        return _("It is rolled back already.") if rollback.is_rolled_back(run) else ""
+        return _("It is rolled back already.") if run.is_rolled_back else ""
 
     def forecast(self, run: Execution) -> Forecast:
         hooks = rollback.preview(run)

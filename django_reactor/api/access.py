@@ -81,15 +81,13 @@ class Gate:
         # They were not kept if a deploy added the permissions after the run had paused.
         inputs = codec.loads(stored_inputs or "{}")
 
-        def read(name: str, optional: bool) -> Any:
+        def read(name: str, optional: bool = False) -> Any:
             try:
                 return values.decode(inputs[name], optional)
             except (KeyError, MissingRow):
                 self.refuse_object()
 
-        reactor: Any = object.__new__(plan.reactor)
-        reactor._read = read
-        self.check_object(reactor)
+        self.check_object(plan.instance(read))
 
     def refuse_object(self) -> NoReturn:
         """Answer as a failed object check does, where there is no object to check."""

@@ -94,9 +94,7 @@ def _errors_for_a_stranger(plan: Plan, gate: Gate, data: Any, errors: Errors) ->
         if not any(errors.values()):
             gate.refuse_object()
         return {name: texts for name, texts in errors.items() if texts}
-    reactor: Any = object.__new__(plan.reactor)
-    reactor.__dict__.update(typed.__dict__)
-    gate.check_object(reactor)
+    gate.check_object(plan.instance(lambda name, optional=False: getattr(typed, name)))
     return errors
 
 

@@ -1,11 +1,12 @@
 """The constructs that run a child reactor."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, Unpack
 
 from django_reactor.definition.construct import Construct, Options, Site
-from django_reactor.definition.sources import Source
-from django_reactor.errors import DefinitionError, suggest
+from django_reactor.definition.sources import Reader, Source
+from django_reactor.errors import CodeMismatch, DefinitionError, suggest
 
 if TYPE_CHECKING:
     from django_reactor.definition.blueprint import Blueprint
@@ -68,6 +69,12 @@ class WithChild(WithChildren):
 class ComposeDefinition(WithChild):
     kind = "compose"
 
+    def choose(self, read: Reader) -> tuple[str, Child | None]:
+        return self.child.plan.name, self.child
+
+    def child_labelled(self, label: str) -> Child:
+        return self.child
+
 
 class AsyncReactorDefinition(WithChild):
     kind = "async_reactor"
@@ -97,6 +104,30 @@ class SwitchDefinition(WithChildren):
         self.cases = {value: Child(reactor, self, site) for value, reactor in cases.items()}
         self.default = None if default is None else Child(default, self, site)
         return [self.on, *self.sources_of(*self.branches)]
+
+    def choose(self, read: Reader) -> tuple[str, Child | None]:
+        """The child for this run, and the label by which its record finds it again."""
+        child = self.cases.get(self.on.evaluate(read), self.default)
+        labels = (label for label, x in self._labelled.items() if child and x.plan is child.plan)
+        return next(labels, ""), child
+
+    def child_labelled(self, label: str) -> Child:
+        if child := self._labelled.get(label):
+            return child
+        raise CodeMismatch(
+            f"The switch {self.name!r} chose {label}, which is no longer one of its cases. "
+            f"Restore that case; if its reactor was renamed, give it Meta.name = {label!r}."
+        )
+
+    @cached_property
+    def _labelled(self) -> dict[str, Child]:
+        labelled: dict[str, Child] = {}
+        for child in self.branches:
+            label = child.plan.name
+            # Classes that one function made share a name, and must still be told apart.
+            while labelled.setdefault(label, child).plan is not child.plan:
+                label += "'"
+        return labelled
 
     @property
     def branches(self) -> list[Child]:

@@ -15,7 +15,7 @@ from django_reactor.definition.inputs import Input, Inputs
 from django_reactor.definition.limits import Limit
 from django_reactor.definition.meta import Meta
 from django_reactor.definition.ordering import in_running_order
-from django_reactor.definition.sources import Scope
+from django_reactor.definition.sources import Reader, Scope
 from django_reactor.definition.steps import AsyncStepDefinition, StepDefinition
 from django_reactor.errors import CodeMismatch, DefinitionError
 
@@ -60,6 +60,12 @@ class Plan:
         app = apps.get_containing_app_config(self.reactor.__module__)
         class_name = self.reactor.__qualname__.rpartition("<locals>.")[2]
         return f"{app.label if app else self.reactor.__module__}.{class_name}"
+
+    def instance(self, read: Reader) -> Any:
+        """The reactor, without validating again. It gets an input from `read` when asked for it."""
+        reactor: Any = object.__new__(self.reactor)
+        reactor.__dict__["_read"] = read
+        return reactor
 
     def walk(self) -> Iterator[str]:
         """The path, without indexes, of every step that can be part of a run."""

@@ -8,9 +8,12 @@ from django_reactor.errors import CodeMismatch, DefinitionError, suggest
 _plans: dict[str, Plan] = {}
 # A default name needs the app's label, which is unknown until Django has loaded the apps.
 _unnamed: list[Plan] = []
+_functions_with_reactors: set[str] = set()
 
 
 def register(plan: Plan) -> None:
+    if _is_local(plan.reactor) and apps.ready:
+        _functions_with_reactors.add(_defining_function(plan.reactor))
     _unnamed.append(plan)
     if apps.apps_ready:
         _name_all()
@@ -36,6 +39,10 @@ def prefer(plan: Plan) -> None:
     if _is_local(plan.reactor):
         _name_all()
         _plans[plan.name] = plan
+
+
+def is_beside_a_local_reactor(cls: type) -> bool:
+    return _is_local(cls) and _defining_function(cls) in _functions_with_reactors
 
 
 def _name_all() -> None:
@@ -65,6 +72,10 @@ def _resolve_clash(new: Plan, old: Plan) -> None:
 
 def _is_local(reactor: type) -> bool:
     return "<locals>" in reactor.__qualname__
+
+
+def _defining_function(cls: type) -> str:
+    return _place(cls).partition(".<locals>")[0]
 
 
 def _place(reactor: type) -> str:

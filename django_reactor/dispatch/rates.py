@@ -62,8 +62,12 @@ def acquire(rates: Mapping[str, Sequence[tuple[int, float]]]) -> dict[str, float
         # The cache's prefix keeps apart projects that share a Redis.
         starts = str(caches[alias].make_key(f"django_reactor:rate:{digest}"))
         keys += [starts, f"{starts}:keep"]
-        arguments.append(json.dumps([(n, math.ceil(length * _MICROSECONDS)) for n, length in windows]))
-    waits = link.attempt(lambda redis: cast("list[int]", redis.eval(_ADMIT, len(keys), *keys, *arguments)))
+        arguments.append(
+            json.dumps([(n, math.ceil(length * _MICROSECONDS)) for n, length in windows])
+        )
+    waits = link.attempt(
+        lambda redis: cast("list[int]", redis.eval(_ADMIT, len(keys), *keys, *arguments))
+    )
     if waits is None:
         return dict.fromkeys(rates, _WAIT_IN_AN_OUTAGE)
     return {key: wait / _MICROSECONDS for key, wait in zip(rates, waits, strict=True) if wait}

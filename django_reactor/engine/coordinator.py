@@ -3,7 +3,7 @@
 from django_reactor.engine import nodes, reactor_limits
 from django_reactor.engine.answers import DONE, UNCLEAN, Answer, Failed, Halted, Wait
 from django_reactor.engine.frame import Frame
-from django_reactor.engine.history import FAILED, WHOLE
+from django_reactor.engine.history import FAILED, to_roll_back
 from django_reactor.statuses import StepStatus
 
 
@@ -26,13 +26,12 @@ def _run_steps(frame: Frame) -> Answer:
 
 def _roll_back_steps(frame: Frame) -> Answer:
     outcome = DONE
-    for name, history in reversed([*frame.histories.items()]):
-        if name != WHOLE and (action := history.owed):
-            answer = nodes.of_record(frame.plan, name, history).reverse(frame, action)
-            if isinstance(answer, Wait):
-                return answer
-            if answer is UNCLEAN:
-                outcome = UNCLEAN
+    for name, history, action in to_roll_back(frame.histories):
+        answer = nodes.of_record(frame.plan, name, history).reverse(frame, action)
+        if isinstance(answer, Wait):
+            return answer
+        if answer is UNCLEAN:
+            outcome = UNCLEAN
     return outcome
 
 

@@ -26,6 +26,8 @@ def outline_to_go_on(outline: str, plan: Plan) -> str:
 
 def outline_accepting_losses(run: "Execution", plan: Plan) -> str:
     """For `recover()`: steps that are gone are let go, if going on without them is safe."""
+    if run.ending:
+        return outline_for_undo(run, plan)
     had, has = set(run.outline.split()), set(plan.outline.split())
     finished, unfinished = _begun(run, had - has)
     if finished and (new := sorted(has - had)):

@@ -1,6 +1,8 @@
 """Runs and rolls back a map's elements, one at a time. Inline maps and lanes both use this."""
 
+from collections.abc import Mapping
 from functools import partial
+from types import MappingProxyType
 
 from pydantic import BaseModel
 
@@ -33,6 +35,7 @@ class Elements:
         shared: Trees,
         held: Held,
         past_pivot: bool,
+        letting_go: Mapping[str, object] = MappingProxyType({}),
     ) -> None:
         self.owner, self.journal = owner, owner.journal
         self.step, self.plan, self.path, self.shared = step, step.child.plan, path, shared
@@ -41,7 +44,7 @@ class Elements:
         self.past_pivot = past_pivot and step.fail_fast
         self._validated: tuple[BaseModel, Trees] | None = None
         #: What a lane must clear from an element that it is done with.
-        self.letting_go: dict[str, object] = {}
+        self.letting_go = letting_go
 
     def frame(self, element: Element) -> Frame:
         inputs = {**self.shared, self.step.item: codec.loads(element.item)}

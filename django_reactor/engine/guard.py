@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from datetime import datetime
 from functools import partial
 from operator import itemgetter
-from typing import Any
+from typing import TYPE_CHECKING, Any
+from uuid import UUID
 
 from django_reactor.definition.construct import Construct
 from django_reactor.definition.keys import key_text
@@ -21,6 +22,9 @@ from django_reactor.storage import codec, holds, marks, requests, takeover
 from django_reactor.storage.database import digest
 from django_reactor.storage.failures import readable
 from django_reactor.storage.holds import Claim, Holder
+
+if TYPE_CHECKING:
+    from django_reactor.models import Hold
 
 CALLER_WAIT = 30
 #: Stored with a step's arguments, so that its hooks take the keys that its body took.
@@ -66,7 +70,7 @@ class Guard:
     def hold(self, *, for_ever: bool = False) -> Answer | None:
         """Take every limit that is a row. None means that they are held."""
         kinds = holds.TAKING_ORDER if self.action == RUN else holds.MUTEXES
-        wanted: dict[Any, tuple[Limit, Claim]] = {}
+        wanted: dict[UUID, tuple[Limit, Claim]] = {}
         for limit, claim in self.claims():
             stand_in = self.frame.held.get(claim.digest, claim.digest)
             if limit.kind in kinds and stand_in:
@@ -118,13 +122,13 @@ class Guard:
         self.frame.owner.done_waiting()
         return None
 
-    def release(self, *, failed: bool = False, periods: str = "keep") -> None:
+    def release(self, *, failed: bool = False, periods: holds.Periods = "keep") -> None:
         """With the next commit."""
         self.frame.journal.defer(
             partial(holds.release, self.holder.holds(), failed=failed, periods=periods)
         )
 
-    def _take(self, claims: list[Claim]) -> Any:
+    def _take(self, claims: list[Claim]) -> "Hold | None":
         obstacle = holds.take(self.holder, claims)
         if obstacle and obstacle.kind in holds.MUTEXES:
             # If this is an async unit, its reader may hold that very key, and must be told.

@@ -1,7 +1,7 @@
 """Folds journal entries into what is known about each step."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from django_reactor.definition.outcomes import Failure
 from django_reactor.statuses import StepStatus
@@ -51,6 +51,18 @@ class History:
         started = any(e.status == STARTED or (e.attempt and e.status != SKIPPED) for e in runs)
         return COMPENSATE if started else None
 
+    @property
+    def outstanding(self) -> str | None:
+        """What it owes, unless a rollback has done that."""
+        action = self.owed
+        last = self.last(action) if action else None
+        return None if last and last.status == COMPLETED else action
+
+    def gave_up(self, action: str, round_: int) -> bool:
+        """Whether this hook has failed for good in this round of rollback."""
+        last = self.last(action)
+        return bool(last and (last.status, last.wake_at, last.round) == (FAILED, None, round_))
+
     def failures(self, action: str, round_: int) -> int:
         """The attempts that count against its retries. `undo()` and `recover()` start afresh."""
         count = 0
@@ -79,6 +91,13 @@ class History:
 
 #: For each reactor's path prefix, the histories of its steps by name.
 Ledger = defaultdict[str, dict[str, History]]
+
+
+def to_roll_back(histories: dict[str, History]) -> Iterator[tuple[str, History, str]]:
+    """The name, history and outstanding action of each of a reactor's steps, newest first."""
+    for name, history in reversed([*histories.items()]):
+        if name != WHOLE and (action := history.outstanding):
+            yield name, history, action
 
 
 def fold(entries: Iterable[Entry]) -> Ledger:

@@ -51,8 +51,7 @@ def invoke(frame: Frame, step: StepDefinition, entry: Entry, arguments: dict[str
         if callee.step_class:
             instance = callee.step_class()
         else:
-            instance = object.__new__(frame.plan.reactor)
-            instance.__dict__["_read"] = frame.read
+            instance = frame.plan.instance(frame.read)
             for name in arguments.keys() & frame.inputs.keys() - {
                 *step.computed,
                 "result",

@@ -25,6 +25,7 @@ MAX_BATCH = 250
 #: After this long a lane goes to the back of the queue, so that a large map starves no other run.
 TURN_SECONDS = 0.5
 _STOPS = int(Request.HALT | Request.DRAIN)
+_LETTING_GO = {"lane": None, "due_at": None, "parked": ""}
 
 
 class LaneCarrier(Carrier):
@@ -90,11 +91,8 @@ class LaneCarrier(Carrier):
             UUID(key): UUID(loan) for key, loan in setup["held"].items()
         }
         shared = codec.loads(execution.inputs)
-        elements = Elements(
-            self.owner, step, execution.parent_path, shared, held, setup["past_pivot"]
-        )
-        elements.letting_go = {"lane": None, "due_at": None, "parked": ""}
-        return elements
+        path, past_pivot = execution.parent_path, setup["past_pivot"]
+        return Elements(self.owner, step, path, shared, held, past_pivot, _LETTING_GO)
 
     def _take_batch(self, step: MapDefinition) -> bool:
         def take() -> list[Element]:

@@ -44,7 +44,7 @@ def look_at(run_id: object) -> "Execution":
 
 def undo(run_id: UUID, *, background: bool) -> Failure | None:
     def ask(run: "Execution") -> bool:
-        if run.status in (Status.FAILED, Status.UNDONE) and not run.rollback_failed:
+        if run.is_rolled_back:
             return False
         columns: dict[str, Any] = {}
         try:
@@ -74,9 +74,8 @@ def recover(run_id: UUID, *, background: bool) -> Failure | None:
                 f"Run {run.id} is {run.status}. Only an aborted or blocked run is recovered."
             )
         plan = starting.plan_of(run)
-        accept = deploys.outline_for_undo if run.ending else deploys.outline_accepting_losses
         try:
-            outline = accept(run, plan)
+            outline = deploys.outline_accepting_losses(run, plan)
         except CodeMismatch as error:
             raise InvalidState(str(error)) from None
         lanes.unpark(run.id)

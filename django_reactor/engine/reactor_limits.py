@@ -7,7 +7,7 @@ from django_reactor.dispatch.setup import queue_problem
 from django_reactor.engine.answers import DONE, UNCLEAN, Answer, Failed, Repeat, Wait
 from django_reactor.engine.frame import Frame
 from django_reactor.engine.guard import KEYS, Guard
-from django_reactor.engine.history import COMPLETED, FAILED, RUN, STARTED, UNDO, WHOLE
+from django_reactor.engine.history import RUN, STARTED, UNDO, to_roll_back
 from django_reactor.errors import LimitTimeout
 from django_reactor.statuses import Status
 from django_reactor.storage import codec, holds
@@ -68,8 +68,7 @@ def _enter(frame: Frame, guard: Guard) -> Answer | None:
 
 
 def _enter_again(frame: Frame, guard: Guard) -> Answer | None:
-    last = guard.history.last(UNDO)
-    if last and last.status == FAILED and last.round == frame.owner.execution.round:
+    if guard.history.gave_up(UNDO, frame.owner.execution.round):
         return UNCLEAN
     try:
         if answer := guard.hold():
@@ -87,12 +86,9 @@ def _let_children_in(frame: Frame, guard: Guard) -> None:
 
 
 def _owes_a_hook(frame: Frame) -> bool:
-    for name, history in frame.histories.items():
-        if name != WHOLE and (action := history.owed):
-            step, last = frame.plan.steps.get(name), history.last(action)
-            if step and step.has_hook(action) and not (last and last.status == COMPLETED):
-                return True
-    return False
+    steps = frame.plan.steps
+    owing = to_roll_back(frame.histories)
+    return any(name in steps and steps[name].has_hook(action) for name, _, action in owing)
 
 
 def _leave_steps_lines(frame: Frame) -> None:

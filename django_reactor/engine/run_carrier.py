@@ -1,17 +1,13 @@
 """Carries a run or an async unit: answers requests, walks its reactor, and parks or ends it."""
 
-from functools import partial
 from typing import Any
-
-from django.utils import timezone
 
 from django_reactor.definition import paths
 from django_reactor.definition.outcomes import Failure
 from django_reactor.definition.plan import Plan
-from django_reactor.engine import coordinator, deploys, history, starting
-from django_reactor.engine.answers import DONE, FOR_A_WORKER, Answer, Failed, Halted, Repeat, Wait
+from django_reactor.engine import coordinator, deploys, history, settling, starting
+from django_reactor.engine.answers import FOR_A_WORKER, Answer, Failed, Halted, Repeat, Wait
 from django_reactor.engine.carrier import Carrier
-from django_reactor.engine.elements import report_unfinished_rollbacks
 from django_reactor.engine.frame import Frame
 from django_reactor.engine.owner import Owner
 from django_reactor.statuses import AT_REST, Request, Status
@@ -20,8 +16,6 @@ from django_reactor.storage import (
     codec,
     entries,
     failures,
-    holds,
-    interrupts,
     lanes,
     reading,
     requests,
@@ -67,19 +61,22 @@ class RunCarrier(Carrier):
         if at_rest and self._lanes_are_stopping():
             answer, at_rest = _LANES_STOPPING, False
         if isinstance(answer, Wait):
-            columns, tidy = self._park(answer)
+            turning_back = bool(execution.ending or self._acting_on & Request.UNDO)
+            settlement = settling.parking(self.journal, answer, turning_back=turning_back)
+            settlement.columns.update(self.parked(answer))
+            self.failure = answer.failure or self.failure
         else:
-            columns, tidy = self._finish(answer)
+            settlement = settling.finishing(self.journal, answer, self._value)
         acting_on, self._acting_on = self._acting_on, 0
         # What a run that has ended was waiting for no longer matters.
         ignored = acting_on | (0 if isinstance(answer, Wait) else _WAKE)
         if answer is FOR_A_WORKER:
             ignored = _STOPS | _WAKE  # They stay on the row, for the worker that takes it next.
         released = self.journal.release(
-            columns,
+            settlement.columns,
             answered=ignored if at_rest else 0,
             unless_asked=(_STOPS | _WAKE) & ~ignored,
-            work=tidy,
+            work=settlement.tidy,
         )
         if released and execution.due_at == 0 and self.owner.in_caller:
             announcements.now_due(execution)
@@ -103,9 +100,9 @@ class RunCarrier(Carrier):
         if asked & Request.ABORT:
             reason = "It killed its worker five times without progress. Undo or recover it."
             return Wait(reason, Status.ABORTED)
-        return (
-            Wait(requests.reason(execution.id), Status.BLOCKED) if asked & Request.BLOCK else None
-        )
+        if asked & Request.BLOCK:
+            return Wait(requests.reason(execution.id), Status.BLOCKED)
+        return None
 
     def _overrule(self, asked: int) -> None:
         """Drop requests that a failure came before."""
@@ -171,48 +168,3 @@ class RunCarrier(Carrier):
             frame.results, frame.index = setup["results"] | frame.results, setup["index"]
             frame.history(setup["step"]).arguments |= setup["arguments"]
         return frame
-
-    def _park(self, wait: Wait) -> tuple[dict[str, Any], Any]:
-        execution = self.execution
-        turning_back = execution.ending or self._acting_on & Request.UNDO
-        status = Status.ROLLING_BACK if turning_back and wait.status not in AT_REST else wait.status
-        columns = {**self.parked(wait), "status": status.value}
-        if status == Status.BLOCKED:
-            columns["reason"] = wait.reason
-        if wait.failure:
-            self.failure, columns["failure"] = wait.failure, failures.dumps(wait.failure)
-        if status not in AT_REST or not execution.has_holds:
-            return columns, None
-        return columns, partial(
-            holds.release, holds.of_run(execution.id).filter(kind__in=holds.MUTEXES)
-        )
-
-    def _finish(self, answer: Answer) -> tuple[dict[str, Any], Any]:
-        execution = self.execution
-        columns: dict[str, Any] = {"finished_at": timezone.now()}
-        if isinstance(answer, Halted):
-            self.journal.flush()
-            columns |= {"status": Status.HALTED.value, "reason": answer.reason, "waiting_for": ""}
-        elif execution.ending:
-            columns |= {"status": execution.ending}
-        else:
-            columns |= {"status": Status.COMPLETED.value, "value": codec.dumps(self._value)}
-
-        def tidy() -> None:
-            if execution.has_holds:
-                freed = execution.ending and answer is DONE
-                holds.release(holds.of_run(execution.id), periods="free" if freed else "spend")
-            if execution.has_side_rows:
-                interrupts.close(execution.id)
-            if isinstance(answer, Halted):
-                report_unfinished_rollbacks(self.journal)
-            if execution.parent_id:
-                requests.wake(execution.parent_id, execution.parent_element_id)
-
-        untidy = (
-            isinstance(answer, Halted)
-            or execution.has_holds
-            or execution.has_side_rows
-            or execution.parent_id
-        )
-        return columns, tidy if untidy else None

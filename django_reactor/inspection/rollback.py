@@ -7,10 +7,10 @@ from django_reactor.definition.construct import Construct
 from django_reactor.definition.plan import Plan
 from django_reactor.definition.steps import StepDefinition
 from django_reactor.engine import history
-from django_reactor.engine.history import COMPLETED, RUN, WHOLE, History, Ledger
+from django_reactor.engine.history import RUN, History, Ledger
 from django_reactor.inspection.scope import Scope, chosen_child
 from django_reactor.models import Execution
-from django_reactor.statuses import ElementStatus, Status
+from django_reactor.statuses import ElementStatus
 from django_reactor.storage import maps
 
 #: How many of a map's elements are spelled out, and of a map within one of those.
@@ -48,13 +48,9 @@ class Rollback:
         return sum(item.size for item in self.items)
 
 
-def is_rolled_back(run: Execution) -> bool:
-    return run.status in (Status.FAILED, Status.UNDONE) and not run.rollback_failed
-
-
 def preview(run: Execution) -> Rollback:
     """For a live run, as if it stopped this moment."""
-    if is_rolled_back(run):
+    if run.is_rolled_back:
         return Rollback([])
     scope = Scope(run)
     return Rollback(list(_of_reactor(scope, scope.plan, scope.ledger, "")))
@@ -63,11 +59,8 @@ def preview(run: Execution) -> Rollback:
 def _of_reactor(
     scope: Scope, plan: Plan | None, ledger: Ledger, prefix: str
 ) -> Iterator[Hook | MoreElements]:
-    for name, past in reversed(ledger[prefix].items()):
-        if name == WHOLE or not (action := past.owed):
-            continue
-        if (tried := past.last(action)) and tried.status == COMPLETED:
-            continue
+    for name, past, action in history.to_roll_back(ledger[prefix]):
+        tried = past.last(action)
         step, path = _same_step(plan, name, past), prefix + name
         child = chosen_child(step, past)
         if child and step and past.opening:

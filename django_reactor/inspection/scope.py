@@ -6,7 +6,7 @@ from functools import cached_property
 
 from django.db.models import QuerySet
 
-from django_reactor.definition.children import MapDefinition
+from django_reactor.definition.children import MapDefinition, SwitchDefinition
 from django_reactor.definition.construct import Construct
 from django_reactor.definition.plan import Plan
 from django_reactor.engine import history, starting
@@ -78,8 +78,9 @@ def read(records: QuerySet[StepRecord]) -> list[Record]:
 def chosen_child(step: Construct | None, step_history: History) -> Plan | None:
     """The plan that a construct's children follow. A switch records which case it took."""
     children = step.children if step else ()
-    if step is None or step.kind != "switch":
+    if not isinstance(step, SwitchDefinition):
         return children[0] if children else None
-    opening = step_history.opening
-    name = opening and codec.loads(opening.value)
-    return next((child for child in children if child.name == name), None)
+    with suppress(CodeMismatch):
+        if opening := step_history.opening:
+            return step.child_labelled(codec.loads(opening.value)).plan
+    return None

@@ -5,7 +5,7 @@ Call whatever writes inside a write transaction.
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 from uuid import UUID
 
 from django.db.models import QuerySet
@@ -21,6 +21,9 @@ WAITING, HELD, SPENT, REFUSED = "waiting", "held", "spent", "refused"
 TAKING_ORDER = (OrderedLock.kind, Period.kind, Lock.kind, Semaphore.kind)
 #: These are given up while a run rests, and taken again by hooks.
 MUTEXES = (Lock.kind, Semaphore.kind)
+
+#: What a release does with the periods that were claimed.
+Periods = Literal["keep", "spend", "free"]
 
 _CHUNK = 500
 
@@ -70,11 +73,8 @@ def take(holder: Holder, claims: Sequence[Claim]) -> "Hold | None":
     return obstacle
 
 
-def release(holds: "QuerySet[Hold]", *, failed: bool = False, periods: str = "keep") -> None:
-    """Give up `holds`, and grant what they free.
-
-    `periods` says what becomes of those that were claimed: "keep", "spend" or "free".
-    """
+def release(holds: "QuerySet[Hold]", *, failed: bool = False, periods: Periods = "keep") -> None:
+    """Give up `holds`, and grant what they free."""
     if periods != "free":
         holds = holds.exclude(state=SPENT)
     if periods == "keep":

@@ -7,6 +7,7 @@ from itertools import islice
 from typing import Any, Generic
 from uuid import UUID
 
+from django.db.models import Q
 from typing_extensions import TypeVar
 
 from django_reactor.definition.outcomes import Failure
@@ -32,11 +33,11 @@ class Outcome(Generic[T]):
 class _Elements(Generic[R]):
     """Some of a map's elements in source order, read from the database a page at a time."""
 
-    def __init__(self, map_id: UUID, read: Callable[[list[Any]], list[R]], **only: str) -> None:
+    def __init__(self, map_id: UUID, read: Callable[[list[Any]], list[R]], only: Q) -> None:
         self._map_id, self._read, self._only = map_id, read, only
 
     def _rows(self) -> Any:
-        return tables.ElementOutcome.objects.filter(map_id=self._map_id, **self._only)
+        return tables.ElementOutcome.objects.filter(self._only, map_id=self._map_id)
 
     def __iter__(self) -> Iterator[R]:
         size = off_loop(tables.Map.objects.values_list("size").filter(id=self._map_id).get)[0]
@@ -71,7 +72,8 @@ class MapResults(_Elements[T]):
     """The values of the elements that succeeded, lazily and in source order."""
 
     def __init__(self, map_id: UUID) -> None:
-        super().__init__(map_id, _values, status=ElementStatus.SUCCEEDED)
+        # Not by status: a hook that runs after they are undone must get what its body got.
+        super().__init__(map_id, _values, ~Q(value=""))
 
     @property
     def outcomes(self) -> "Outcomes[T]":
@@ -86,12 +88,12 @@ class MapResults(_Elements[T]):
 
 class Outcomes(_Elements[Outcome[T]]):
     def __init__(self, map_id: UUID) -> None:
-        super().__init__(map_id, _outcomes)
+        super().__init__(map_id, _outcomes, Q())
 
 
 class Failures(_Elements[Outcome[T]]):
     def __init__(self, map_id: UUID) -> None:
-        super().__init__(map_id, _outcomes, status=ElementStatus.FAILED)
+        super().__init__(map_id, _outcomes, Q(status=ElementStatus.FAILED))
 
 
 def _values(rows: list[Any]) -> list[Any]:

@@ -156,3 +156,13 @@ def test_query_of_an_async_body_ends_before_the_rollback_starts():
 
     assert timed(delegating, 0.3).run().failed
     assert Effect.objects.names()[-1] == "compensate"
+
+
+def test_retry_in_the_caller_ends_under_a_frozen_clock(db, monkeypatch):
+    class Flaky(Reactor):
+        @step(retries=Retry(max_attempts=2, base_delay=0.01))
+        def work(self):
+            return 1 / (self.context.attempt - 1)
+
+    monkeypatch.setattr(time, "time", lambda frozen=time.time(): frozen)  # noqa: B008
+    assert Flaky().run().value == 1

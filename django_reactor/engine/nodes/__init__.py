@@ -53,7 +53,7 @@ def _kinds() -> dict[str, type[Node]]:
     return {
         "step": step.StepNode,
         "compose": compose.ComposeNode,
-        "switch": compose.SwitchNode,
+        "switch": compose.ComposeNode,
         "map": map_each.MapNode,
         "async_step": async_units.AsyncStepNode,
         "async_reactor": async_units.AsyncReactorNode,

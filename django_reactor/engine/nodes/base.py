@@ -8,7 +8,7 @@ from django_reactor.definition.construct import Construct
 from django_reactor.engine import deploys, units
 from django_reactor.engine.answers import DONE, UNCLEAN, Answer
 from django_reactor.engine.frame import Frame
-from django_reactor.engine.history import COMPLETED, FAILED, RUN, UNDO, History
+from django_reactor.engine.history import COMPLETED, RUN, UNDO, History
 from django_reactor.errors import CodeMismatch
 
 S = TypeVar("S", bound=Construct, default=Any)
@@ -51,15 +51,11 @@ class Node(Generic[S]):
             return frame.fail(frame.entry(step), frame.failure_of(error, step.name))
 
     def reverse(self, frame: Frame, action: str) -> Answer:
-        """Undo or compensate, unless that succeeded before, or has failed in this round."""
+        """Undo or compensate, unless that has failed in this round."""
         step = self.step
         history = frame.history(step.name)
-        if last := history.last(action):
-            if last.status == COMPLETED:
-                return DONE
-            final = last.status == FAILED and last.wake_at is None
-            if final and last.round == frame.owner.execution.round:
-                return UNCLEAN
+        if history.gave_up(action, frame.owner.execution.round):
+            return UNCLEAN
         try:
             self.require_hook(history, action)
             return self.undo(frame) if action == UNDO else self.compensate(frame)

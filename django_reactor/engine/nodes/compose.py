@@ -1,19 +1,13 @@
 """`compose` and `switch`: a child whose records are a path prefix in the same journal."""
 
-from typing import TypeVar
-
 from django_reactor.definition.children import Child, ComposeDefinition, SwitchDefinition
-from django_reactor.definition.construct import Construct
 from django_reactor.engine import coordinator, values
 from django_reactor.engine.answers import DONE, Answer, Failed, Repeat
 from django_reactor.engine.frame import Frame
 from django_reactor.engine.history import COMPLETED, SKIPPED, STARTED
 from django_reactor.engine.nodes.base import ParentNode
 from django_reactor.engine.values import Trees
-from django_reactor.errors import CodeMismatch
 from django_reactor.storage import codec
-
-S = TypeVar("S", bound=Construct)
 
 
 def given_inputs(frame: Frame, child: Child) -> Trees:
@@ -24,21 +18,15 @@ def valid_inputs(frame: Frame, child: Child) -> Trees:
     return values.encode_fields(values.validate_inputs(child.plan, given_inputs(frame, child)))
 
 
-class _Composing(ParentNode[S]):
-    def choose(self, frame: Frame) -> Child | None:
-        raise NotImplementedError
-
-    def chosen(self, name: str) -> Child:
-        """The child that an earlier walk chose."""
-        raise NotImplementedError
-
+class ComposeNode(ParentNode[ComposeDefinition | SwitchDefinition]):
     def run(self, frame: Frame) -> Answer:
         if not frame.history(self.step.name).opening:
-            if (child := self.choose(frame)) is None:
+            label, child = self.step.choose(frame.read)
+            if child is None:
                 return frame.complete(self.step, None, SKIPPED)
             inputs = valid_inputs(frame, child)
             entry = frame.entry(self.step)
-            entry.arguments, entry.value = codec.dumps(inputs), codec.dumps(child.plan.name)
+            entry.arguments, entry.value = codec.dumps(inputs), codec.dumps(label)
             frame.record(entry, STARTED).arguments = inputs
         inner = self._child_frame(frame)
         answer = coordinator.run(inner)
@@ -53,27 +41,5 @@ class _Composing(ParentNode[S]):
 
     def _child_frame(self, frame: Frame) -> Frame:
         history = frame.history(self.step.name)
-        name = codec.loads(next(e.value for e in history.entries if e.status == STARTED))
-        return frame.child(self.step, self.chosen(name).plan, history.arguments)
-
-
-class ComposeNode(_Composing[ComposeDefinition]):
-    def choose(self, frame: Frame) -> Child:
-        return self.step.child
-
-    def chosen(self, name: str) -> Child:
-        return self.step.child
-
-
-class SwitchNode(_Composing[SwitchDefinition]):
-    def choose(self, frame: Frame) -> Child | None:
-        return self.step.cases.get(self.step.on.evaluate(frame.read), self.step.default)
-
-    def chosen(self, name: str) -> Child:
-        for child in self.step.branches:
-            if child.plan.name == name:
-                return child
-        raise CodeMismatch(
-            f"The switch {self.step.name!r} chose {name}, which is no longer one of its cases. "
-            f"Restore that case; if its reactor was renamed, give it Meta.name = {name!r}."
-        )
+        label = codec.loads(next(e.value for e in history.entries if e.status == STARTED))
+        return frame.child(self.step, self.step.child_labelled(label).plan, history.arguments)

@@ -7,13 +7,13 @@ from django.core.management.base import CommandError
 
 from django_reactor.errors import suggest
 from django_reactor.inspection import graph, listing, mermaid, words
+from django_reactor.inspection.compatibility import stranded_runs
 from django_reactor.inspection.report import Report
 from django_reactor.inspection.scope import Scope
 from django_reactor.management.cli import presenting
 from django_reactor.management.cli.console import Console, State, shortened
 from django_reactor.management.cli.exits import Unsuccessful
 from django_reactor.management.cli.lookup import find_plan, find_run
-from django_reactor.public.compatibility import stranded_runs
 from django_reactor.statuses import Kind, Status
 
 

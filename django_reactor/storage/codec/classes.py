@@ -8,13 +8,19 @@ from typing import Any, Union, get_args, get_origin
 from django.utils.module_loading import cached_import
 from pydantic import BaseModel
 
+from django_reactor.definition import registry
 from django_reactor.errors import CodeMismatch
 from django_reactor.storage.codec.refusals import Refusal
 from django_reactor.storage.codec.tree import Tree
 
+#: Classes that a test defines beside its reactor. Only this process could carry such a run anyway.
+_local: dict[str, type] = {}
+
 
 def class_path(cls: type) -> str:
     path = f"{cls.__module__}:{cls.__qualname__}"
+    if registry.is_beside_a_local_reactor(cls):
+        _local[path] = cls
     try:
         if _import(path) is cls:
             return path
@@ -38,6 +44,8 @@ def find_class(path: str, kind: str, is_of_kind: Callable[[type], bool]) -> Any:
 
 
 def _import(path: str) -> Any:
+    if path in _local:
+        return _local[path]
     module, _, qualname = path.partition(":")
     outermost, *nested = qualname.split(".")
     try:

@@ -3,8 +3,8 @@ from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
 from django_reactor import InvalidState, Lock, Run
-from django_reactor.public import compatibility
-from django_reactor.public.compatibility import stranded_runs
+from django_reactor.inspection import compatibility
+from django_reactor.inspection.compatibility import stranded_runs
 from tests.engine.deploys.versions import BEFORE, HARMLESS, LOSING_A_HOOK, STRANDING
 from tests.engine.limits.places import drained, holding, logged
 
