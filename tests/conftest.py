@@ -12,6 +12,7 @@ from django.test import override_settings
 from redis import Redis
 
 from devtools import servers
+from django_reactor.dispatch import connections
 from tests.support import waiting
 from tests.support.spawning import Spawner
 
@@ -69,6 +70,9 @@ def redis_server(_session_redis, redis):
     """That Redis, to `stop()`, `start()` or `restart()`. It is running again after the test."""
     yield _session_redis
     _session_redis.restart()
+    # A link that has just met an outage would leave Redis alone for a moment of the next test.
+    connections.channel.cache_clear()
+    connections.cache_link.cache_clear()
 
 
 @pytest.fixture

@@ -10,9 +10,11 @@ from tests.testapp.models import Effect
 from tests.testapp.reactors.worker_sagas import WorkerLabels, WorkerOrder
 
 
-def test_a_stock_rqworker_can_run_the_jobs(spawn):
+def test_a_stock_rqworker_can_run_the_jobs(spawn, eventually):
     order, labels = WorkerOrder(fail=True).start(), WorkerLabels(numbers=[1, 2, 3]).start()
-    assert spawn("rqworker", "--burst").wait() == 0
+    process = spawn("rqworker", "--burst")
+    # Not its exit: RQ can take a minute to join its own pub/sub thread.
+    eventually(lambda: "done, quitting" in process.output)
     assert order.refresh().failed
     assert Effect.objects.names(order.id) == ["reserve", "charge", "ship", "refund", "release"]
     assert labels.refresh().value == [2, 4, 6]
