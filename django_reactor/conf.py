@@ -31,6 +31,7 @@ class Settings(BaseModel):
     retention: Seconds | None = None
     termination_exceptions: Sequence[ImportString[type[BaseException]]] = ()
     max_value_size: Annotated[int, Field(gt=0)] = 8 * 1024 * 1024
+    max_map_size: Annotated[int, Field(gt=0, lt=2**31)] = 10_000_000
     deploy_grace: Seconds | None = None
 
 

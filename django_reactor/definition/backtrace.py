@@ -1,12 +1,16 @@
 """The frames of an exception and its causes, capped so that a stack overflow stays small."""
 
 import linecache
+import os
 from collections.abc import Iterator
+from itertools import dropwhile
+from pathlib import Path
 from traceback import walk_tb
 from typing import Self
 
 MAX_FRAMES = 100
 MAX_SOURCE_LENGTH = 200
+_PACKAGE = f"{Path(__file__).parents[1]}{os.sep}"
 
 
 class Frame(str):
@@ -41,6 +45,10 @@ def capture(error: BaseException) -> tuple[list[Frame], int]:
         for link in reversed(list(_chain(error)))
         for frame, line in walk_tb(link.__traceback__)
     ]
+    # The engine's way to a step says nothing about why that step failed.
+    places = (
+        list(dropwhile(lambda place: place[0].co_filename.startswith(_PACKAGE), places)) or places
+    )
     omitted = max(0, len(places) - MAX_FRAMES)
     del places[MAX_FRAMES // 2 : MAX_FRAMES // 2 + omitted]
     frames = [

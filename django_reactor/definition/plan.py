@@ -31,11 +31,13 @@ class Plan:
         members = _members(reactor)
         fields = {name: m for name, m in members.items() if isinstance(m, Input)}
         declared = {name: m for name, m in members.items() if isinstance(m, Construct)}
-        for name in (fields.keys() | declared.keys()) & RESERVED_NAMES:
+        named = fields.keys() | declared.keys()
+        for name in named & RESERVED_NAMES:
             raise DefinitionError(
                 f"{name!r} in {reactor.__name__} clashes with Reactor's own {name!r}. Rename it."
             )
-        scope = Scope(fields, declared)
+        others = {n: m for n, m in members.items() if n not in named and not n.startswith("__")}
+        scope = Scope(fields, declared, others)
         with _blaming(f"Meta in {reactor.__name__}"):
             self.meta = Meta.of(reactor, scope)
         site, wired = Site(reactor, scope, self.meta), {}
@@ -43,11 +45,7 @@ class Plan:
             construct.adopt_hooks(reactor)
             with _blaming(f"Step {name!r} in {reactor.__name__}"):
                 wired[name] = construct.wired(name, site)
-        self.inputs = Inputs(
-            reactor,
-            fields,
-            {n: m for n, m in members.items() if n not in scope and not n.startswith("__")},
-        )
+        self.inputs = Inputs(reactor, fields, others)
         #: In the order that they run.
         self.steps = in_running_order(wired, reactor.__name__)
         self.returns = self.meta.returns or next(reversed(declared), None)

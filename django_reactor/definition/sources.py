@@ -89,6 +89,8 @@ class Scope:
 
     inputs: Collection[str]
     steps: Collection[str]
+    #: The class's other attributes, which explain a name that is missing.
+    others: Mapping[str, object]
 
     def __contains__(self, name: object) -> bool:
         return name in self.inputs or name in self.steps
@@ -113,6 +115,9 @@ class Scope:
         for name in names:
             if name not in self:
                 hint = suggest(str(name), [*self.inputs, *self.steps])
+                if name in self.others:
+                    is_method = inspect.isfunction(self.others[name])
+                    hint = " Add @step to it." if is_method else " Annotate it to make it an input."
                 raise DefinitionError(f"It needs {name!r}, which is no input and no step.{hint}")
 
     def wire(

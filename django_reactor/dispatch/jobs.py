@@ -2,9 +2,10 @@
 
 import logging
 import secrets
+import time
 from collections.abc import Sequence
 from functools import cache
-from typing import TYPE_CHECKING, cast
+from typing import TYPE_CHECKING, Any, cast
 from uuid import UUID
 
 from django_reactor.dispatch.connections import channel
@@ -20,8 +21,12 @@ MAX_WAITING = 32
 """A job goes on to other due executions, so this many waiting jobs serve any backlog."""
 
 _KEEP_FAILED_JOBS = 24 * 60 * 60
+#: A full queue is not asked again for this long, which is less than its jobs take to run.
+_CROWDED_FOR = 0.01
+_crowded_until: dict[str, float] = {}
 
-# Given the most jobs that may wait and some executions, answers those that need a job.
+# Given the most jobs that may wait and some executions, answers the room left and those
+# that need a job.
 _NEEDING_A_JOB = """
 local room, waiting, needing = tonumber(ARGV[1]), {}, {}
 for _, id in ipairs(redis.call('LRANGE', KEYS[1], -256, -1)) do
@@ -35,7 +40,7 @@ for i = 2, #ARGV do
         needing[#needing + 1] = ARGV[i]
     end
 end
-return needing
+return {room, unpack(needing)}
 """
 
 
@@ -49,12 +54,18 @@ def enqueue(queue: str, work: Sequence[tuple[UUID, str]]) -> None:
     if (target := channel(queue)) is None:
         _warn_once(f"Background work is waiting, but no worker can take it. {queue_problem(queue)}")
         return
+    if time.monotonic() < _crowded_until.get(queue, 0):
+        return
     descriptions = {execution_id.hex: text for execution_id, text in work[:MAX_WAITING]}
     target.link.attempt(lambda _: _push(target.queue, descriptions))
 
 
 def _push(queue: "Queue", descriptions: dict[str, str]) -> None:
-    needing = queue.connection.eval(_NEEDING_A_JOB, 1, queue.key, MAX_WAITING, *descriptions)
+    asked_at = time.monotonic()
+    answer = queue.connection.eval(_NEEDING_A_JOB, 1, queue.key, MAX_WAITING, *descriptions)
+    room, *needing = cast("list[Any]", answer)
+    if room <= 0:
+        _crowded_until[queue.name] = asked_at + _CROWDED_FOR
     jobs = [
         queue.prepare_data(
             JOB_FUNCTION,
@@ -65,7 +76,7 @@ def _push(queue: "Queue", descriptions: dict[str, str]) -> None:
             result_ttl=0,
             failure_ttl=_KEEP_FAILED_JOBS,
         )
-        for execution in map(bytes.decode, cast("list[bytes]", needing))
+        for execution in map(bytes.decode, needing)
     ]
     if jobs:
         queue.enqueue_many(jobs)

@@ -10,7 +10,10 @@ from django_reactor.dispatch.connections import channel
 if TYPE_CHECKING:
     from redis import Redis
 
-_KEEP_SECONDS = 5
+_APPEND = """
+redis.call('XADD', KEYS[1], 'MAXLEN', 1, '*', 'changed', 1)
+redis.call('EXPIRE', KEYS[1], 5)
+"""
 _LONGEST_BLOCK = 0.5
 _FIRST_NAP = 0.005
 _LONGEST_NAP = 0.2
@@ -19,14 +22,8 @@ _LONGEST_NAP = 0.2
 def notify(queue: str, run_id: UUID) -> None:
     """Tell every listener that the run has changed."""
 
-    def append(client: "Redis") -> None:
-        pipeline = client.pipeline(transaction=False)
-        pipeline.xadd(_stream(run_id), {"changed": 1}, maxlen=1, approximate=False)
-        pipeline.expire(_stream(run_id), _KEEP_SECONDS)
-        pipeline.execute()
-
     if target := channel(queue):
-        target.link.attempt(append)
+        target.link.attempt(lambda client: client.eval(_APPEND, 1, _stream(run_id)))
 
 
 class Listener:

@@ -9,7 +9,7 @@ from django_reactor.engine.answers import DONE, FOR_A_WORKER, Answer, Failed, Ha
 from django_reactor.engine.frame import Frame, blocked_by
 from django_reactor.statuses import Request, Status
 from django_reactor.storage import codec, failures, holds, lanes, marks, requests, tables
-from django_reactor.storage.database import digest
+from django_reactor.storage.digests import digest
 
 if TYPE_CHECKING:
     from django_reactor.models import Execution, Map

@@ -19,7 +19,7 @@ from django_reactor.engine.history import RUN, WHOLE
 from django_reactor.errors import LimitTimeout
 from django_reactor.statuses import StepStatus
 from django_reactor.storage import codec, holds, marks, requests, takeover
-from django_reactor.storage.database import digest
+from django_reactor.storage.digests import digest
 from django_reactor.storage.failures import readable
 from django_reactor.storage.holds import Claim, Holder
 
@@ -130,7 +130,7 @@ class Guard:
 
     def _take(self, claims: list[Claim]) -> "Hold | None":
         obstacle = holds.take(self.holder, claims)
-        if obstacle and obstacle.kind in holds.MUTEXES:
+        if obstacle and obstacle.kind in holds.MUTEXES and self.frame.owner.execution.parent_id:
             # If this is an async unit, its reader may hold that very key, and must be told.
             requests.wake_reader(self.holder.run_id)
         return obstacle

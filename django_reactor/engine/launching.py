@@ -9,11 +9,11 @@ from django_reactor.definition import registry
 from django_reactor.definition.keys import key_text
 from django_reactor.definition.outcomes import Failure
 from django_reactor.definition.plan import Plan
-from django_reactor.engine import driver, operations, starting
+from django_reactor.engine import driver, operations, run_rows
 from django_reactor.engine.values import Trees
 from django_reactor.errors import InputError, KeyConflict
 from django_reactor.statuses import Status
-from django_reactor.storage import codec, creation, database, tables
+from django_reactor.storage import codec, creation, database, digests, tables
 from django_reactor.storage.failures import readable
 from django_reactor.storage.heartbeat import new_lease
 from django_reactor.storage.journal import KeyTaken
@@ -38,7 +38,7 @@ class Launch:
         run = self._new_run(status=Status.RUNNING.value, **new_lease(in_caller=True))
         try:
             # Otherwise its row is inserted by the commit that names its first step.
-            if tickets := starting.tickets(self.plan, run):
+            if tickets := run_rows.tickets(self.plan, run):
                 creation.insert(run, tickets)
             return run, driver.carry_in_caller(run, self.plan)
         except KeyTaken:
@@ -56,7 +56,7 @@ class Launch:
 
     def _insert(self, run: "Execution") -> "Execution":
         try:
-            creation.insert(run, starting.tickets(self.plan, run))
+            creation.insert(run, run_rows.tickets(self.plan, run))
         except KeyTaken:
             pass
         else:
@@ -68,8 +68,8 @@ class Launch:
         if self.key is not None:
             key = key_text(self.key, "A key", InputError.about("key"))
             columns["key"] = readable(key)
-            columns["key_digest"] = database.key_digest(self.plan.name, self.started_by, key)
-        return starting.new_run(self.plan, self.inputs, started_by=self.started_by, **columns)
+            columns["key_digest"] = digests.key_digest(self.plan.name, self.started_by, key)
+        return run_rows.new_run(self.plan, self.inputs, started_by=self.started_by, **columns)
 
     def _first_with_key(self, run: "Execution") -> "Execution":
         ids = tables.Execution.objects.values_list("id", flat=True)

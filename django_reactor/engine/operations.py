@@ -1,4 +1,4 @@
-"""`undo`, `halt` and `recover`: each locks the run, asks, and then carries it here or leaves it."""
+"""What is done to an existing run: each locks it, asks, and then carries it here or leaves it."""
 
 import time
 from collections.abc import Callable
@@ -8,7 +8,7 @@ from uuid import UUID
 
 from django_reactor.definition import paths
 from django_reactor.definition.outcomes import Failure
-from django_reactor.engine import deploys, driver, starting
+from django_reactor.engine import deploys, driver, run_rows
 from django_reactor.errors import CodeMismatch, InvalidState, RunNotFound
 from django_reactor.statuses import FINISHED, Kind, Request, Status
 from django_reactor.storage import (
@@ -48,7 +48,7 @@ def undo(run_id: UUID, *, background: bool) -> Failure | None:
             return False
         columns: dict[str, Any] = {}
         try:
-            columns["outline"] = deploys.outline_for_undo(run, starting.plan_of(run))
+            columns["outline"] = deploys.outline_for_undo(run, run_rows.plan_of(run))
         except CodeMismatch:
             if not background:
                 raise
@@ -73,7 +73,7 @@ def recover(run_id: UUID, *, background: bool) -> Failure | None:
             raise InvalidState(
                 f"Run {run.id} is {run.status}. Only an aborted or blocked run is recovered."
             )
-        plan = starting.plan_of(run)
+        plan = run_rows.plan_of(run)
         try:
             outline = deploys.outline_accepting_losses(run, plan)
         except CodeMismatch as error:

@@ -20,7 +20,8 @@ def around_run(frame: Frame, run_steps: Walk) -> Answer:
         return run_steps(frame)
     guard = Guard(frame, None)
     answer = _enter(frame, guard) or run_steps(frame)
-    if answer is DONE:
+    # A whole run's limits are released by the commit that ends it.
+    if answer is DONE and frame.prefix:
         guard.release(periods="spend")
     elif isinstance(answer, Repeat):
         guard.release(periods="free")

@@ -10,7 +10,7 @@ from django_reactor.definition.outcomes import Failure
 from django_reactor.definition.plan import Plan
 from django_reactor.definition.validation import RequestUser
 from django_reactor.definition.waits import InterruptDefinition
-from django_reactor.engine import calling, operations, starting
+from django_reactor.engine import calling, operations, run_rows
 from django_reactor.errors import (
     AlreadyResumed,
     InputError,
@@ -32,7 +32,7 @@ def resume(
 ) -> Failure | None:
     """If `user` is given, it is every `RequestUser` field of the payload."""
     run = operations.get(run_id)
-    background = background or starting.plan_of(run).meta.background
+    background = background or run_rows.plan_of(run).meta.background
     if not background:
         database.refuse_transaction(
             "resume()", "Pass background=True, which joins the transaction."
@@ -96,4 +96,4 @@ def pending(run: "Execution", path: str) -> "Interrupt":
 
 
 def definition_of(run: "Execution", interrupt: "Interrupt") -> tuple[Plan, InterruptDefinition]:
-    return starting.plan_of(run).locate(interrupt.path, InterruptDefinition, interrupt.reactor)
+    return run_rows.plan_of(run).locate(interrupt.path, InterruptDefinition, interrupt.reactor)

@@ -5,7 +5,7 @@ from typing import Any
 from django_reactor.definition import paths
 from django_reactor.definition.outcomes import Failure
 from django_reactor.definition.plan import Plan
-from django_reactor.engine import coordinator, deploys, history, settling, starting
+from django_reactor.engine import coordinator, deploys, history, run_rows, settling
 from django_reactor.engine.answers import FOR_A_WORKER, Answer, Failed, Halted, Repeat, Wait
 from django_reactor.engine.carrier import Carrier
 from django_reactor.engine.frame import Frame
@@ -156,7 +156,7 @@ class RunCarrier(Carrier):
 
     def _load(self) -> Frame:
         execution, journal = self.execution, self.journal
-        plan = self.plan = self.plan or starting.plan_of(execution)
+        plan = self.plan = self.plan or run_rows.plan_of(execution)
         if execution.outline != plan.outline:
             journal.set(outline=deploys.outline_to_go_on(execution.outline, plan))
         if execution.version or journal.backlog:

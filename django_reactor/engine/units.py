@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 from uuid import UUID
 
 from django_reactor.conf import config
-from django_reactor.engine import starting
+from django_reactor.engine import run_rows
 from django_reactor.engine.answers import Wait
 from django_reactor.engine.frame import Frame
 from django_reactor.errors import InvalidState
@@ -46,7 +46,7 @@ def _wait_for(frame: Frame, name: str, unit_id: UUID) -> Wait | None:
 
 def _refuse_deadlock(frame: Frame, name: str, unit: "Execution") -> None:
     waiting = holds.of_run(unit.id).filter(state=holds.WAITING)
-    wanted = [*waiting, *(starting.first_claims(unit) if unit.version == 0 else ())]
+    wanted = [*waiting, *(run_rows.first_claims(unit) if unit.version == 0 else ())]
     for claim in wanted:
         if claim.digest in frame.held and claim.capacity == 1:
             raise InvalidState(

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from django_reactor.definition.children import ComposeDefinition, MapDefinition, SwitchDefinition
 from django_reactor.definition.plan import Plan
-from django_reactor.engine import deploys, history, nodes, starting
+from django_reactor.engine import deploys, history, nodes, run_rows
 from django_reactor.engine.history import RUN, STARTED, SUCCESSES, WHOLE, History, Ledger
 from django_reactor.engine.nodes.base import Node
 from django_reactor.errors import CodeMismatch
@@ -53,7 +53,7 @@ class _Inspection:
 
     def reasons(self) -> list[str]:
         run = self.run
-        if plan := self._ask(starting.plan_of, run):
+        if plan := self._ask(run_rows.plan_of, run):
             if run.status not in FINISHED:
                 self._outline(plan)
             ledger = history.fold(entries.of_run(run.id))

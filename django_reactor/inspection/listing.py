@@ -16,7 +16,7 @@ from django_reactor.engine.history import RUN
 from django_reactor.inspection.causes import Cause, what_stopped
 from django_reactor.models import Execution, Interrupt
 from django_reactor.statuses import FINISHED, Kind, Status
-from django_reactor.storage import database, takeover
+from django_reactor.storage import database, digests, takeover
 from django_reactor.storage.entries import Entry
 
 Runs = QuerySet[Execution]
@@ -55,8 +55,8 @@ def with_id_prefix(text: str) -> Q:
 
 def search(among: Runs, text: str) -> Runs:
     """By id or its beginning, by whole key, or by whole correlation id."""
-    keyed = Execution.objects.filter(key_digest__range=database.key_range(text))
-    correlated = Interrupt.objects.filter(correlation_digest=database.digest(text))
+    keyed = Execution.objects.filter(key_digest__range=digests.key_range(text))
+    correlated = Interrupt.objects.filter(correlation_digest=digests.digest(text))
     ids = [
         *keyed.values_list("id", flat=True)[:_MAX_MATCHES],
         *correlated.values_list("execution_id", flat=True)[:_MAX_MATCHES],
@@ -109,6 +109,8 @@ class Summary:
     def why(self) -> str:
         run = self.run
         waits = run.waiting_for and run.status not in FINISHED
+        if run.rollback_failed and not self.cause:
+            return _("A hook failed. Undo it again to retry that hook.")
         return str(
             self.cause or run.reason or (_("Waiting for %s") % run.waiting_for if waits else "")
         )

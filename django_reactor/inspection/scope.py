@@ -9,7 +9,7 @@ from django.db.models import QuerySet
 from django_reactor.definition.children import MapDefinition, SwitchDefinition
 from django_reactor.definition.construct import Construct
 from django_reactor.definition.plan import Plan
-from django_reactor.engine import history, starting
+from django_reactor.engine import history, run_rows
 from django_reactor.engine.history import STARTED, SUCCESSES, History, Ledger
 from django_reactor.errors import CodeMismatch
 from django_reactor.inspection import progress
@@ -34,7 +34,7 @@ class Scope:
     def plan(self) -> Plan | None:
         """None if this code no longer has it."""
         with suppress(CodeMismatch):
-            plan = starting.plan_of(self.run)
+            plan = run_rows.plan_of(self.run)
             if self.element is None:
                 return plan
             return plan.locate(self.element.map.path, MapDefinition, "")[1].child.plan

@@ -14,10 +14,11 @@ if TYPE_CHECKING:
 def insert(run: "Execution", tickets: Sequence[holds.Claim]) -> None:
     """Insert `run`, with its place in each ordered line. Its `due_at` counts from now."""
     run.has_holds = bool(tickets)
+    writer = statements.Writer(database.connection(), run)
 
     def attempt() -> None:
         with database.write_transaction() if tickets else nullcontext():
-            inserted = statements.write(database.connection(), run, statements.Commit()) is not None
+            inserted = writer.write(statements.Commit()) is not None
             # It may have met itself: a first try that was committed, and not acknowledged.
             if not inserted and not tables.Execution.objects.filter(id=run.id).exists():
                 raise KeyTaken
@@ -25,7 +26,7 @@ def insert(run: "Execution", tickets: Sequence[holds.Claim]) -> None:
                 holds.take(holds.Holder(run.id, None, ""), tickets)
 
     database.persistently(attempt, patience=0)
-    run._state.adding, run._state.db = False, database.connection().alias
+    run._state.adding, run._state.db = False, writer.database.alias
     announcements.status_changed(run, "")
     if run.due_at == 0:
         announcements.now_due(run)

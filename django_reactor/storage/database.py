@@ -1,12 +1,10 @@
 """The journal's connection: its clock, its transactions, and what to do when it is lost."""
 
-import hashlib
 import time
 from asyncio import _get_running_loop
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any, TypeVar
-from uuid import UUID
 
 from django.core.exceptions import SynchronousOnlyOperation
 from django.db import (
@@ -53,24 +51,6 @@ def now() -> float:
     with connection().cursor() as cursor:
         cursor.execute(f"SELECT {CLOCK[cursor.db.vendor]}")
         return float(cursor.fetchone()[0])
-
-
-def digest(*parts: object) -> UUID:
-    """A short stand-in for a key, which every database indexes and compares exactly."""
-    hashed = hashlib.blake2b(ascii(tuple(map(str, parts))).encode(), digest_size=16)
-    # MariaDB's uuid column refuses some patterns of the version's bits.
-    return UUID(bytes=hashed.digest(), version=4)
-
-
-def key_digest(reactor: str, started_by: str, key: object) -> UUID:
-    """Its first half depends on the key alone, so that one range of the index finds a key."""
-    return UUID(int=key_range(key)[0].int | digest(reactor, started_by, key).int & (1 << 62) - 1)
-
-
-def key_range(key: object) -> tuple[UUID, UUID]:
-    # Marked as version 7, since MariaDB sorts earlier versions by their last bytes.
-    low = (digest(key).int >> 64 & ~0xF000 | 0x7000) << 64 | 2 << 62
-    return UUID(int=low), UUID(int=low | (1 << 62) - 1)
 
 
 @contextmanager

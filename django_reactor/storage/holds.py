@@ -56,8 +56,12 @@ def of_run(run_id: UUID) -> "QuerySet[Hold]":
 
 def take(holder: Holder, claims: Sequence[Claim]) -> "Hold | None":
     """Take what is free, in order. Returns the first hold that is waiting or refused, if any."""
-    _lock_keys(claim.digest for claim in claims)
     mine = {hold.digest: hold for hold in holder.holds()}
+    if all(claim.digest in mine and mine[claim.digest].state == HELD for claim in claims):
+        return None  # Nobody else takes a hold away, so this needs no lock.
+    _lock_keys(claim.digest for claim in claims)
+    if mine:  # A release may have answered them since.
+        mine = {hold.digest: hold for hold in holder.holds()}
     ordered = sorted(claims, key=lambda claim: (TAKING_ORDER.index(claim.kind), claim.digest))
     obstacle = None
     for claim in ordered:
@@ -79,15 +83,18 @@ def release(holds: "QuerySet[Hold]", *, failed: bool = False, periods: Periods =
         holds = holds.exclude(state=SPENT)
     if periods == "keep":
         holds = holds.exclude(kind=Period.kind, state=HELD)
-    while digests := set(holds.values_list("digest", flat=True)[:_CHUNK]):
+    while chunk := list(holds[:_CHUNK]):
+        digests = {hold.digest for hold in chunk}
         _lock_keys(digests)
-        chunk = holds.filter(digest__in=digests)
-        held = chunk.filter(state=HELD)
-        if periods == "spend":
-            held.filter(kind=Period.kind).update(state=SPENT)
-        broken = set(held.filter(strict=True).values_list("digest", flat=True)) if failed else ()
-        chunk.delete()
-        _advance_lines(digests, broken)
+        held = [hold for hold in chunk if hold.state == HELD]
+        spent = {x.id for x in held if x.kind == Period.kind and periods == "spend"}
+        if spent:
+            tables.Hold.objects.filter(id__in=spent).update(state=SPENT)
+        if gone := {hold.id for hold in chunk} - spent:
+            tables.Hold.objects.filter(id__in=gone).delete()
+        _advance_lines(digests, {hold.digest for hold in held if hold.strict and failed})
+        if len(chunk) < _CHUNK:
+            return
 
 
 def describe(hold: "Hold") -> str:

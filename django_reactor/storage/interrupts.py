@@ -10,7 +10,7 @@ from django.utils import timezone
 from django_reactor.conf import config
 from django_reactor.errors import InvalidState
 from django_reactor.storage import requests, tables
-from django_reactor.storage.database import digest
+from django_reactor.storage.digests import digest
 from django_reactor.storage.failures import readable
 
 if TYPE_CHECKING:

@@ -64,6 +64,7 @@ class Journal:
         self.connection = database.connection()
         #: How many seconds it waits for the database to come back.
         self.patience = max(MIN_PATIENCE, 2 * config().lease)
+        self._writer = statements.Writer(self.connection, execution)
         self._batch = _Batch()
         #: A batch that was sent, or nearly, and not acknowledged.
         self._in_doubt: _Batch | None = None
@@ -221,7 +222,7 @@ class Journal:
             # On SQLite a long atomic step keeps the heartbeat from writing.
             batch.columns.setdefault("lease_until", config().lease)
         self._in_doubt = batch
-        requests = statements.write(self.connection, execution, batch)
+        requests = self._writer.write(batch)
         if requests is not None:
             return requests
         self._in_doubt = None

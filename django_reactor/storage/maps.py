@@ -10,9 +10,11 @@ from uuid import UUID
 from django.db import connections, transaction
 from django.db.models import Manager, Q, QuerySet
 
+from django_reactor.conf import config
+from django_reactor.errors import UnstorableValue
 from django_reactor.statuses import ElementStatus
 from django_reactor.storage import codec, entries, statements, tables
-from django_reactor.storage.database import digest
+from django_reactor.storage.digests import digest
 from django_reactor.storage.entries import Entry
 
 if TYPE_CHECKING:
@@ -63,9 +65,14 @@ def drain_source(source: Any, name: str, spooled: IO[str]) -> int:
             f"over= gave {type(source).__name__}. It must give a list, a QuerySet or another "
             "iterable of items."
         )
-    size = 0
+    size, most = 0, config().max_map_size
     with reading:
         for size, item in enumerate(source, 1):
+            if size > most:
+                raise UnstorableValue(
+                    f"over= gave more than {most:,} items. If it is not endless, split it up or "
+                    "raise DJANGO_REACTOR['MAX_MAP_SIZE']."
+                )
             spooled.write(codec.dumps(codec.encode(item, f"{name}[{size - 1}]")) + "\n")
     return size
 

@@ -23,6 +23,7 @@ _RECORDS = "django_reactor_steprecord"
 _ELEMENTS = "django_reactor_elementoutcome"
 #: These are given in seconds from now, and the database adds its own clock.
 _FROM_NOW = ("due_at", "lease_until")
+_RECORD_COLUMNS = ("execution_id", *COLUMNS)
 _record_values = attrgetter(*COLUMNS)
 
 
@@ -39,47 +40,62 @@ class Commit:
     unless_asked: int = 0
 
 
-def write(database: BaseDatabaseWrapper, execution: "Execution", commit: Commit) -> int | None:
-    """Write all of `commit` and return the pending requests, or write nothing and return None.
+class Writer:
+    """Writes one execution's commits, through one cursor for as long as the connection lasts."""
 
-    Nothing is written if the lease is gone, a request forbids it, or a new run's key is taken.
-    """
-    inserting = execution._state.adding
-    if inserting:
-        columns = {**dict(zip(_all_columns(), _row_of(execution), strict=True)), **commit.columns}
-        own = [*columns.values()]
-    else:
-        columns = commit.columns
-        fence = (execution.id, execution.token, execution.version, commit.unless_asked)
-        own = [*columns.values(), ~commit.answered, *fence]
-    run_id = execution.run_id
-    records = [(run_id, *_record_values(entry)) for entry in commit.entries]
-    changes = [(*change.values(), element) for element, change in commit.elements.items()]
-    change_columns = tuple(map(tuple, commit.elements.values()))
+    def __init__(self, database: BaseDatabaseWrapper, execution: "Execution") -> None:
+        self.database, self.execution, self.run_id = database, execution, execution.run_id
+        self._cursor: Any = None
+        self._cursors_connection: object = None
 
-    if database.vendor == "postgresql":
-        sql = _single_statement(inserting, tuple(columns), len(records), change_columns)
-        with database.cursor() as cursor:
-            cursor.execute(sql, [*own, *(v for row in (*records, *changes) for v in row)])
-            return row[0] if (row := cursor.fetchone()) else None
+    def write(self, commit: Commit) -> int | None:
+        """Write all of `commit` and return the pending requests, or nothing and return None.
 
-    with transaction.atomic(database.alias, savepoint=False), database.cursor() as cursor:
+        Nothing is written if the lease is gone, a request forbids it, or a new run's key is taken.
+        """
+        execution, database, columns = self.execution, self.database, commit.columns
+        if inserting := execution._state.adding:
+            columns = {name: execution.__dict__[name] for name in _all_columns()} | columns
+            own = [*columns.values()]
+        else:
+            fence = (execution.id, execution.token, execution.version, commit.unless_asked)
+            own = [*columns.values(), ~commit.answered, *fence]
+        if database.connection is None or database.connection is not self._cursors_connection:
+            self._cursor, self._cursors_connection = database.cursor(), database.connection
+        if database.vendor != "postgresql":
+            with transaction.atomic(database.alias, savepoint=False):
+                return self._one_by_one(
+                    commit, _own_row(database.vendor, inserting, (*columns,)), own
+                )
+        for entry in commit.entries:
+            own += (self.run_id, *_record_values(entry))
+        for element_id, change in commit.elements.items():
+            own += (*change.values(), element_id)
+        changes = tuple(map(tuple, commit.elements.values()))
+        self._cursor.execute(
+            _single_statement(inserting, (*columns,), len(commit.entries), changes), own
+        )
+        return row[0] if (row := self._cursor.fetchone()) else None
+
+    def _one_by_one(self, commit: Commit, own_row: str, own: list[Any]) -> int | None:
+        vendor = self.database.vendor
         try:
-            sql = _own_row(database.vendor, inserting, tuple(columns))
-            cursor.execute(sql, _adapted(database, own))
+            self._execute(own_row, own)
         except IntegrityError:
-            if not inserting:
+            if not self.execution._state.adding:
                 raise
             return None
-        if not cursor.rowcount:
+        if not self._cursor.rowcount:
             return None
-        for record in records:
-            cursor.execute(_insert_record(database.vendor), _adapted(database, record))
-        for names, change in zip(change_columns, changes, strict=True):
-            cursor.execute(_change_element(database.vendor, names), _adapted(database, change))
-        sql = f"SELECT requests FROM {_EXECUTIONS} WHERE id = %s"
-        cursor.execute(sql, _adapted(database, [execution.id]))
-        return int(cursor.fetchone()[0])
+        for entry in commit.entries:
+            self._execute(_insert_record(vendor), [self.run_id, *_record_values(entry)])
+        for element_id, change in commit.elements.items():
+            self._execute(_change_element(vendor, (*change,)), [*change.values(), element_id])
+        self._execute(f"SELECT requests FROM {_EXECUTIONS} WHERE id = %s", [self.execution.id])
+        return int(self._cursor.fetchall()[0][0])
+
+    def _execute(self, sql: str, parameters: list[Any]) -> None:
+        self._cursor.execute(sql, _adapted(self.database, parameters))
 
 
 def insert_elements(run_id: UUID, map_id: UUID, first_index: int, items: Sequence[str]) -> None:
@@ -161,18 +177,21 @@ def _single_statement(
     own_row = _own_row("postgresql", inserting, columns)
     parts = [f"owner AS ({own_row}{' ON CONFLICT DO NOTHING' * inserting} RETURNING requests)"]
     if records:
-        names = ("execution_id", *COLUMNS)
-        types = (tables.StepRecord._meta.get_field(name).db_type(connection()) for name in names)
-        row = f"({', '.join(f'%s::{type_}' for type_ in types)})"
-        parts.append(
-            f"records AS (INSERT INTO {_RECORDS} ({_names('postgresql', names)}) "
-            f"SELECT new.* FROM owner, (VALUES {', '.join([row] * records)}) AS new)"
-        )
+        names = _names("postgresql", _RECORD_COLUMNS)
+        parts.append(f"records AS (INSERT INTO {_RECORDS} ({names}) {_select_records(records)})")
     parts += [
         f"element{n} AS ({_change_element('postgresql', names)} AND EXISTS (SELECT FROM owner))"
         for n, names in enumerate(changes)
     ]
     return f"WITH {', '.join(parts)} SELECT requests FROM owner"
+
+
+def _select_records(count: int) -> str:
+    if count == 1:  # The usual case, in the form that is quickest to plan.
+        return f"SELECT {', '.join(['%s'] * len(_RECORD_COLUMNS))} FROM owner"
+    fields = map(tables.StepRecord._meta.get_field, _RECORD_COLUMNS)
+    row = ", ".join(f"%s::{field.db_type(connection())}" for field in fields)
+    return f"SELECT new.* FROM owner, (VALUES {', '.join([f'({row})'] * count)}) AS new"
 
 
 @cache
@@ -188,9 +207,8 @@ def _own_row(vendor: str, inserting: bool, columns: tuple[str, ...]) -> str:
 
 @cache
 def _insert_record(vendor: str) -> str:
-    names = ("execution_id", *COLUMNS)
-    values = ", ".join(["%s"] * len(names))
-    return f"INSERT INTO {_RECORDS} ({_names(vendor, names)}) VALUES ({values})"
+    values = ", ".join(["%s"] * len(_RECORD_COLUMNS))
+    return f"INSERT INTO {_RECORDS} ({_names(vendor, _RECORD_COLUMNS)}) VALUES ({values})"
 
 
 @cache
@@ -219,10 +237,6 @@ def _all_columns() -> tuple[str, ...]:
 @cache
 def _every_name() -> str:
     return _names("postgresql", _all_columns())
-
-
-def _row_of(execution: "Execution") -> list[Any]:
-    return [execution.__dict__[name] for name in _all_columns()]
 
 
 def _adapted(database: BaseDatabaseWrapper, values: Sequence[Any]) -> list[Any]:

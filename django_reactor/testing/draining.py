@@ -8,7 +8,7 @@ from uuid import UUID
 
 from django_reactor.definition.durations import Duration, optional_seconds
 from django_reactor.engine.driver import carry_on_worker
-from django_reactor.storage import schedule, tables, takeover, timers
+from django_reactor.storage import fast_forward, schedule, tables, takeover
 from django_reactor.storage.database import Now
 
 #: Makes up for the database's clock and this process's being read a moment apart.
@@ -26,15 +26,15 @@ def drain(advance: Duration | None = None) -> None:
         takeover.reap()
         while True:
             _run_what_is_due()
-            jump = timers.until_next_wait_ends()
+            jump = fast_forward.until_next_wait_ends()
             if left > 0:
-                jump = min(filter(None, (jump, timers.until_next_timer(), left)))
+                jump = min(filter(None, (jump, fast_forward.until_next_timer(), left)))
             if jump is None:
                 if _next_due() is None:
                     return
                 continue
             jump = max(jump, 0) + _SLACK
-            timers.fast_forward(jump, interrupts_by=min(jump, left + _SLACK) if left > 0 else 0)
+            fast_forward.by(jump, interrupts_by=min(jump, left + _SLACK) if left > 0 else 0)
             left -= jump
 
 

@@ -4,7 +4,7 @@ from functools import partial, wraps
 
 import pytest
 
-from django_reactor import Failure, Halt, Reactor, Skipped, interrupt, ref, step
+from django_reactor import DefinitionError, Failure, Halt, Reactor, Skipped, interrupt, ref, step
 from tests.testapp.models import Account
 
 pytestmark = pytest.mark.django_db
@@ -284,3 +284,18 @@ def test_steps_name_on_self_is_an_error_not_a_truthy_object():
     run = Careless().run().resume("approval", False)
     assert run.failed
     assert "parameter" in run.failure.reason
+
+
+def test_a_forgotten_decorator_or_annotation_is_named():
+    with pytest.raises(DefinitionError, match="Add @step to it"):
+
+        class NoDecorator(Reactor):
+            def reserve(self): ...
+
+            charge = step(lambda self, reserve: None)
+
+    with pytest.raises(DefinitionError, match="Annotate it"):
+
+        class NoAnnotation(Reactor):
+            amount = 1
+            charge = step(lambda self, amount: None)

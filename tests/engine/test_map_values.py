@@ -1,5 +1,7 @@
 """What a map hands on stays the same, whatever happens to its elements afterwards."""
 
+from itertools import count
+
 import pytest
 
 from django_reactor import Failure, Halt, Reactor, Retry, Run, async_step, map_each, step
@@ -91,3 +93,14 @@ def test_a_halt_reports_the_failed_element_whose_rollback_it_cut_short():
     assert not retention.deletable().exists()
     assert run.undo().rollback_failures == []
     assert calls == [0, 1, 0]
+
+
+def test_an_endless_source_fails_the_map_before_any_element_runs(settings):
+    settings.DJANGO_REACTOR = {"MAX_MAP_SIZE": 100}
+
+    class Endless(Reactor):
+        lines = map_each(Line, over=lambda: count(), item="n")
+
+    run = Endless().run()
+    assert "MAX_MAP_SIZE" in run.failure.reason
+    assert run.trace == []

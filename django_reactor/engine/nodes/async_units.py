@@ -6,7 +6,7 @@ from django_reactor.definition.children import AsyncReactorDefinition
 from django_reactor.definition.construct import Construct
 from django_reactor.definition.plan import Plan
 from django_reactor.definition.steps import AsyncStepDefinition
-from django_reactor.engine import invocation, starting
+from django_reactor.engine import invocation, run_rows
 from django_reactor.engine.answers import DONE, Answer
 from django_reactor.engine.frame import Frame
 from django_reactor.engine.history import COMPLETED
@@ -29,7 +29,7 @@ class _Dispatching(Node[S]):
         entry = frame.entry(self.step, attempt=1)
 
         def insert_with_its_record() -> "Execution":
-            unit = starting.new_run(
+            unit = run_rows.new_run(
                 plan,
                 inputs,
                 kind=Kind.UNIT.value,
@@ -39,7 +39,7 @@ class _Dispatching(Node[S]):
                 trace_context=frame.owner.execution.trace_context,
                 **columns,
             )
-            creation.insert(unit, starting.tickets(plan, unit))
+            creation.insert(unit, run_rows.tickets(plan, unit))
             entry.value = codec.dumps(codec.handle(UNIT, str(unit.id)))
             frame.write(entry, COMPLETED)
             return unit

@@ -147,9 +147,11 @@ class _Fetching(_Decoder):
         return self.gone(Missing(model, rows.primary_key(model, key)))
 
     def gone(self, row: Missing) -> Any:
+        optional = f", or annotate the parameter `{row.model.__name__} | None` to get None"
         raise MissingRow(
-            f"The {row.model._meta.label} with the primary key {row.pk!r} has been deleted. To get"
-            f" None instead, annotate the parameter `{row.model.__name__} | None`."
+            f"The {row.model._meta.label} with the primary key {row.pk!r} has been deleted, and "
+            "only a reference to it was stored. To restore a deleted row, have the step return its "
+            f"values{optional if rows.is_row(self.tree) else ''}."
         )
 
 

@@ -6,7 +6,7 @@ from unittest.mock import patch
 import pytest
 
 from django_reactor import Retry, step
-from django_reactor.storage import timers
+from django_reactor.storage import fast_forward
 from tests.engine.scenarios.modes import assert_did, did, outstanding
 from tests.testapp.models import Effect
 from tests.testapp.reactors import scenarios as s
@@ -95,9 +95,9 @@ def hours_waited(drained, policy, cue="fail"):
     class ScenarioBackoff(s.Scenario):
         b = step(Act, retries=policy)
 
-    with patch.object(timers, "fast_forward", wraps=timers.fast_forward) as fast_forward:
+    with patch.object(fast_forward, "by", wraps=fast_forward.by) as jump:
         drained.run(ScenarioBackoff(script={"run:b": cue}))
-    return [round(call.args[0] / s.HOUR, 1) for call in fast_forward.mock_calls if call.args[0] > 1]
+    return [round(call.args[0] / s.HOUR, 1) for call in jump.mock_calls if call.args[0] > 1]
 
 
 @pytest.mark.parametrize(

@@ -17,7 +17,7 @@ from django_reactor import InvalidState, Run, models
 from django_reactor.definition import registry
 from django_reactor.engine import driver, lane_carrier
 from django_reactor.models import Execution, Interrupt
-from django_reactor.storage import schedule, takeover, timers
+from django_reactor.storage import fast_forward, schedule, takeover
 from django_reactor.storage.database import Now
 from tests.guarantees.simulator.building import INTERRUPT_TIMEOUT, RETRY_DELAY, World
 from tests.guarantees.simulator.wire import Interrupted, Killed, Wire
@@ -174,9 +174,9 @@ class Simulation:
         return bool(run)
 
     def _let_time_pass(self):
-        if (seconds := timers.until_next_timer()) is None or seconds > RETRY_DELAY + 1:
+        if (seconds := fast_forward.until_next_timer()) is None or seconds > RETRY_DELAY + 1:
             return Execution.objects.filter(due_at__lte=Now()).exists()
-        timers.fast_forward(RETRY_DELAY + 1, interrupts_by=RETRY_DELAY + 1)
+        fast_forward.by(RETRY_DELAY + 1, interrupts_by=RETRY_DELAY + 1)
         return True
 
     def _unblock(self):
@@ -188,10 +188,10 @@ class Simulation:
         return bool(run)
 
     def _expire(self):
-        if timers.until_next_timer() is None:
+        if fast_forward.until_next_timer() is None:
             return False
         self.world.troubled |= {x.correlation_id.split()[1] for x in self._pending()}
-        timers.fast_forward(INTERRUPT_TIMEOUT + 1, interrupts_by=INTERRUPT_TIMEOUT + 1)
+        fast_forward.by(INTERRUPT_TIMEOUT + 1, interrupts_by=INTERRUPT_TIMEOUT + 1)
         return True
 
     def _make_request(self):

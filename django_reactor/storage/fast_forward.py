@@ -29,7 +29,7 @@ def until_next_wait_ends() -> float | None:
     return min((m["first"] - now for m in moments if m["first"] is not None), default=None)
 
 
-def fast_forward(seconds: float, *, interrupts_by: float) -> None:
+def by(seconds: float, *, interrupts_by: float) -> None:
     """As if `seconds` had passed, but only `interrupts_by` for the timeouts of interrupts."""
     records = tables.StepRecord.objects
     for rows, column, shift in (

@@ -1,4 +1,4 @@
-"""Makes the row of a new run or async unit."""
+"""Between a plan and the row of a run or async unit, in both directions."""
 
 import json
 from typing import TYPE_CHECKING, Any

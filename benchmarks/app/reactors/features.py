@@ -1,0 +1,128 @@
+"""One small reactor for each feature that `benchmarks.features` and `benchmarks.scale` time."""
+
+import time
+from typing import Any
+
+from pydantic import SecretStr
+
+from benchmarks.app.models import Item
+from benchmarks.app.reactors.side_by_side import Element, Five
+from benchmarks.workloads import outcome
+from django_reactor import Lock, Period, Reactor, async_step, compose, interrupt, map_each, step
+
+
+def long_reactor(name: str, steps: int, *, pauses: bool = False) -> Any:
+    members: dict[str, object] = {f"step{n}": step(lambda self: outcome(0)) for n in range(steps)}
+    members |= {"approval": interrupt()} if pauses else {}
+    return type(Reactor)(name, (Reactor,), {"__module__": __name__, **members})
+
+
+def nested_reactor(depth: int) -> Any:
+    inner = Element
+    for level in range(depth):
+        members = {"__module__": __name__, "__annotations__": {"n": int}, "inner": compose(inner)}
+        inner = type(Reactor)(f"Nested{depth}x{level}", (Reactor,), members)
+    return inner
+
+
+class Large(Reactor):
+    size: int
+
+    make = step(lambda self, size: [{"id": n, "name": f"item {n:08}"} for n in range(size // 36)])
+    read = step(lambda self, make: len(make))
+
+
+class WithModels(Reactor):
+    items: list[Item]
+
+    read = step(lambda self, items: len(items))
+
+
+class WithSecret(Five):
+    card: SecretStr
+
+    use = step(lambda self, card: len(card.get_secret_value()))
+
+
+class Atomic(Reactor):
+    one, two, three, four, five = (step(lambda self: outcome(0), atomic=True) for _ in range(5))
+
+
+async def _awaited(self: Reactor) -> object:
+    return outcome(0)
+
+
+class AsyncBodies(Reactor):
+    one, two, three, four, five = (step(_awaited) for _ in range(5))
+
+
+class Locked(Five):
+    class Meta:
+        limits = (Lock("shared"),)
+
+
+class OncePerItem(Reactor):
+    n: int
+
+    work = step(lambda self: outcome(0), limits=(Period(lambda n: f"item {n}"),))
+
+
+class MapOfPeriods(Reactor):
+    first: int
+    size: int
+
+    each = map_each(OncePerItem, over=lambda first, size: range(first, first + size), item="n")
+
+
+class Approval(Reactor):
+    approval = interrupt()
+    after = step(lambda self: outcome(0))
+
+
+class WithUnit(Reactor):
+    unit = async_step(lambda self: outcome(0))
+    read = step(lambda self, unit: unit.value)
+
+
+class Slow(Reactor):
+    n: int
+
+    work = step(lambda self: time.sleep(0.5))
+
+
+class SlowFanOut(Reactor):
+    each = map_each(Slow, over=range(40), item="n", fan_out=True)
+
+
+class ForItem(Reactor):
+    item: Item
+
+    work = step(lambda self: outcome(0))
+
+
+class OverItems(Reactor):
+    size: int
+
+    each = map_each(
+        ForItem, over=lambda size: Item.objects.order_by("id")[:size], item="item", fan_out=True
+    )
+
+
+class FailsAtTheLast(Element):
+    size: int
+
+    @step
+    def work(self, n: int, size: int) -> object:
+        if n == size - 1:
+            raise ValueError("As planned.")
+        return outcome(n)
+
+    @work.undo
+    def take_back(self) -> None:
+        pass
+
+
+class DoomedMap(Reactor):
+    size: int
+
+    each = map_each(FailsAtTheLast, over=lambda size: range(size), item="n")

@@ -1,0 +1,89 @@
+import sys
+
+import django
+from django.core.management import call_command
+
+from benchmarks.workloads import Workload, check, idle_latency, outcome, report, timed
+
+django.setup()
+
+from benchmarks.app.reactors import side_by_side as reactors  # noqa: E402
+
+
+def caller(count: int) -> float:
+    def work() -> None:
+        for n in range(count):
+            check(reactors.Five(n=n).run().value, outcome(n + 4))
+
+    return count / timed(work)
+
+
+def rollback(count: int) -> float:
+    def work() -> None:
+        for n in range(count):
+            check(reactors.FailsAtTheFifth(n=n).run().status, "failed")
+
+    reactors.undone.clear()
+    seconds = timed(work)
+    check(len(reactors.undone), 4 * count)
+    return count / seconds
+
+
+def inline_map(size: int) -> float:
+    reactors.undone.clear()
+    seconds = timed(lambda: reactors.InlineMap(size=size).run().undo())
+    check(reactors.undone, [outcome(n) for n in reversed(range(size))])
+    return 2 * size / seconds
+
+
+def _start_and_drain(
+    reactor: type[reactors.Five | reactors.FiveWithIo], count: int, gain: int
+) -> float:
+    def work() -> None:
+        for n, run in enumerate([reactor(n=n).start() for n in range(count)]):
+            check(run.wait().value, outcome(n + gain))
+
+    return count / timed(work)
+
+
+def drained(count: int) -> float:
+    return _start_and_drain(reactors.Five, count, 4)
+
+
+def waiting_on_io(count: int) -> float:
+    return _start_and_drain(reactors.FiveWithIo, count, 0)
+
+
+def latency(count: int) -> float:
+    return idle_latency(
+        lambda n: check(reactors.Five(n=n).start().wait().value, outcome(n + 4)), count
+    )
+
+
+def latency_of_one_step(count: int) -> float:
+    return idle_latency(
+        lambda n: check(reactors.Element(n=n).start().wait().value, outcome(n)), count
+    )
+
+
+def fan_out(size: int) -> float:
+    expected = [outcome(n) for n in range(size)]
+    return size / timed(
+        lambda: check(list(reactors.FanOut(size=size).start().wait().value), expected)
+    )
+
+
+def fan_out_undone(size: int) -> float:
+    run = reactors.FanOut(size=size).start().wait()
+    seconds = timed(lambda: run.undo(background=True).wait())
+    check(run.execution.elements.filter(status="undone").count(), size)
+    return size / seconds
+
+
+def worker_command(workload: Workload) -> list[str]:
+    return ["-m", "benchmarks.app.worker", "--threads", str(workload.threads)]
+
+
+if __name__ == "__main__":
+    call_command("migrate", run_syncdb=True, verbosity=0)
+    report(sys.modules[__name__], worker_command, "ready")
