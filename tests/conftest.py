@@ -62,6 +62,9 @@ def redis(_session_redis):
     """A client of the Redis behind the cache and the queues, emptied for this test."""
     with Redis.from_url(_session_redis.url) as client:
         client.flushall()
+        # A link that has just met an outage or a full queue would leave Redis alone for a moment.
+        connections.channel.cache_clear()
+        connections.cache_link.cache_clear()
         yield client
 
 
@@ -70,9 +73,6 @@ def redis_server(_session_redis, redis):
     """That Redis, to `stop()`, `start()` or `restart()`. It is running again after the test."""
     yield _session_redis
     _session_redis.restart()
-    # A link that has just met an outage would leave Redis alone for a moment of the next test.
-    connections.channel.cache_clear()
-    connections.cache_link.cache_clear()
 
 
 @pytest.fixture

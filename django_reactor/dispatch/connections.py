@@ -17,12 +17,14 @@ if TYPE_CHECKING:
     from django_reactor.dispatch.link import Link
 
 
-@dataclass(frozen=True)
+@dataclass
 class Channel:
     """An RQ queue and the link that it talks through."""
 
     queue: "Queue"
     link: "Link"
+    #: Until then, by the monotonic clock, it is known to hold enough jobs.
+    crowded_until: float = 0.0
 
 
 @cache

@@ -5,14 +5,11 @@ import secrets
 import time
 from collections.abc import Sequence
 from functools import cache
-from typing import TYPE_CHECKING, Any, cast
+from typing import Any, cast
 from uuid import UUID
 
-from django_reactor.dispatch.connections import channel
+from django_reactor.dispatch.connections import Channel, channel
 from django_reactor.dispatch.setup import queue_problem
-
-if TYPE_CHECKING:
-    from rq import Queue
 
 logger = logging.getLogger("django_reactor")
 
@@ -23,7 +20,6 @@ MAX_WAITING = 32
 _KEEP_FAILED_JOBS = 24 * 60 * 60
 #: A full queue is not asked again for this long, which is less than its jobs take to run.
 _CROWDED_FOR = 0.01
-_crowded_until: dict[str, float] = {}
 
 # Given the most jobs that may wait and some executions, answers the room left and those
 # that need a job.
@@ -54,18 +50,18 @@ def enqueue(queue: str, work: Sequence[tuple[UUID, str]]) -> None:
     if (target := channel(queue)) is None:
         _warn_once(f"Background work is waiting, but no worker can take it. {queue_problem(queue)}")
         return
-    if time.monotonic() < _crowded_until.get(queue, 0):
+    if time.monotonic() < target.crowded_until:
         return
     descriptions = {execution_id.hex: text for execution_id, text in work[:MAX_WAITING]}
-    target.link.attempt(lambda _: _push(target.queue, descriptions))
+    target.link.attempt(lambda _: _push(target, descriptions))
 
 
-def _push(queue: "Queue", descriptions: dict[str, str]) -> None:
-    asked_at = time.monotonic()
+def _push(target: Channel, descriptions: dict[str, str]) -> None:
+    queue, asked_at = target.queue, time.monotonic()
     answer = queue.connection.eval(_NEEDING_A_JOB, 1, queue.key, MAX_WAITING, *descriptions)
     room, *needing = cast("list[Any]", answer)
     if room <= 0:
-        _crowded_until[queue.name] = asked_at + _CROWDED_FOR
+        target.crowded_until = asked_at + _CROWDED_FOR
     jobs = [
         queue.prepare_data(
             JOB_FUNCTION,

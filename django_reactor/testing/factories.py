@@ -62,7 +62,11 @@ class StepRecordFactory(DjangoModelFactory[StepRecord]):
     execution = SubFactory(ExecutionFactory)
     path = "step"
     status = StepStatus.COMPLETED.value
-    value = LazyFunction(lambda: stored(None))
+    value = LazyAttribute(
+        lambda row: (
+            stored(None) if row.status in (ElementStatus.SUCCEEDED, ElementStatus.UNDONE) else ""
+        )
+    )
     started_at = LazyFunction(timezone.now)
     finished_at = SelfAttribute("started_at")
     failure = LazyAttribute(

@@ -7,8 +7,10 @@ import pytest
 from rq.exceptions import ShutDownImminentException
 from rq.timeouts import JobTimeoutException
 
-from django_reactor import Reactor, Retry, Run, step
+from django_reactor import Reactor, Retry, Run, interrupt, step
 from django_reactor.models import Execution
+from django_reactor.statuses import Request
+from django_reactor.testing import drain
 from tests.testapp.models import Effect
 
 pytestmark = pytest.mark.django_db
@@ -197,3 +199,17 @@ def test_caller_ended_by_a_signal_leaves_a_run_to_undo(spawn, eventually, number
     assert (run.status, run.failure.step, run.failure.exception_class) == ("aborted", "hang", cause)
     assert run.undo().status == "undone"
     assert effects() == "hang compensate"
+
+
+def test_an_accepted_undo_is_carried_out_though_the_run_was_about_to_be_aborted(db):
+    undone = []
+
+    class Waits(Reactor):
+        work = step(lambda self: None)
+        work.undo(lambda self: undone.append("work"))
+        approval = interrupt()
+
+    run = Waits().run().undo(background=True)
+    Execution.objects.update(requests=Request.UNDO | Request.ABORT)
+    drain()
+    assert (run.refresh().status, undone) == ("undone", ["work"])

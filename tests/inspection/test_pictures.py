@@ -76,7 +76,7 @@ def test_a_deep_backtrace_keeps_both_ends_and_marks_the_projects_frames():
     lines = causes.backtrace(Courier(faults={"run:book": "deep"}).run().execution.failure)
     assert len(lines) == 100
     assert [n for n, line in enumerate(lines) if line.omitted_before] == [50]
-    assert not lines[0].own
+    assert (lines[0].own, lines[0].frame.function) == (True, "run"), "It begins at the step."
     assert {line.frame.function for line in lines if line.own} == {"run", "_perform", "recurse"}
 
 

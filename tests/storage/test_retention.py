@@ -25,7 +25,9 @@ def test_finished_runs_go_with_all_their_rows():
     runs += [Asks().run().halt(), Asks().run().undo()]
     assert [run.status for run in runs] == ["failed", "completed", "halted", "undone"]
     assert retention.prune(3600) == 0
-    assert (retention.prune(0), rows()) == (4, {})
+    assert retention.prune(0) == 3, "The mark of a past period is kept for a period's length."
+    Hold.objects.update(keep_until=0)
+    assert (retention.prune(0), rows()) == (1, {})
 
 
 def test_nothing_unfinished_aborted_or_with_a_failed_hook_is_pruned():
