@@ -6,6 +6,7 @@ import os
 import statistics
 import subprocess
 import sys
+import tempfile
 from uuid import uuid4
 
 import psycopg
@@ -23,11 +24,13 @@ class Bench:
     def __init__(self, database: servers.PostgreSQL, redis: servers.Redis) -> None:
         self.database, self.redis = database, redis
 
-    def run(self, module: str, *arguments: str, options: str = "", capture: bool = True) -> str:
+    def run(
+        self, module: str, *arguments: str, options: str = "", url: str = "", capture: bool = True
+    ) -> str:
         """Run a module with an empty database and an empty Redis."""
         name = f"bench_{uuid4().hex}"
         environment = {
-            "DATABASE_URL": f"{self.database.url.rpartition('/')[0]}/{name}{options}",
+            "DATABASE_URL": url or f"{self.database.url.rpartition('/')[0]}/{name}{options}",
             "REDIS_URL": self.redis.url,
         }
         if not module.endswith(
@@ -74,7 +77,7 @@ def print_table(workload: Workload, samples: dict[str, list[float]]) -> None:
 
 
 def main() -> None:
-    extras = ("features", "scale")
+    extras = ("features", "sqlite", "scale")
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument("names", nargs="*", help=f"of: {', '.join([*WORKLOADS, *extras])}")
     parser.add_argument("--rounds", type=int, default=3)
@@ -86,8 +89,16 @@ def main() -> None:
     with servers.PostgreSQL() as database, servers.Redis() as redis:
         bench = Bench(database, redis)
         for name in options.names or [*WORKLOADS, *extras]:
-            if name in extras:
+            if name in ("features", "scale"):
                 bench.run(f"benchmarks.{name}", options.only, options=RECOMMENDED, capture=False)
+            elif name == "sqlite":
+                with tempfile.TemporaryDirectory() as folder:
+                    bench.run(
+                        "benchmarks.features",
+                        options.only,
+                        url=f"sqlite:///{folder}/db",
+                        capture=False,
+                    )
             else:
                 bench.compare(name, options.rounds, peers=not options.no_peers)
 

@@ -171,7 +171,7 @@ def on_workers() -> None:
 
 
 call_command("migrate", run_syncdb=True, verbosity=0)
-print("\nfeatures (median time)")
+print(f"\nfeatures on {django.db.connection.display_name} (median time)")
 in_the_caller()
 if django.db.connection.vendor == "postgresql":
     other_interfaces()

@@ -62,11 +62,7 @@ class StepRecordFactory(DjangoModelFactory[StepRecord]):
     execution = SubFactory(ExecutionFactory)
     path = "step"
     status = StepStatus.COMPLETED.value
-    value = LazyAttribute(
-        lambda row: (
-            stored(None) if row.status in (ElementStatus.SUCCEEDED, ElementStatus.UNDONE) else ""
-        )
-    )
+    value = LazyFunction(lambda: stored(None))
     started_at = LazyFunction(timezone.now)
     finished_at = SelfAttribute("started_at")
     failure = LazyAttribute(
@@ -98,7 +94,11 @@ class ElementOutcomeFactory(DjangoModelFactory[ElementOutcome]):
     index = SelfAttribute("map.size")
     item = LazyAttribute(lambda row: stored(row.index))
     status = ElementStatus.SUCCEEDED.value
-    value = LazyFunction(lambda: stored(None))
+    value = LazyAttribute(
+        lambda row: (
+            stored(None) if row.status in (ElementStatus.SUCCEEDED, ElementStatus.UNDONE) else ""
+        )
+    )
     failure = LazyAttribute(
         lambda row: _failure_if(
             row.status == ElementStatus.FAILED,
