@@ -54,28 +54,29 @@ class Writer:
         Nothing is written if the lease is gone, a request forbids it, or a new run's key is taken.
         """
         execution, database, columns = self.execution, self.database, commit.columns
-        if inserting := execution._state.adding:
-            columns = {name: execution.__dict__[name] for name in _all_columns()} | columns
-            own = [*columns.values()]
+        fence = (execution.id, execution.token, execution.version)
+        if execution._state.adding:
+            row = execution.__dict__ | columns
+            columns = {name: row[name] for name, blank in _blanks().items() if row[name] != blank}
+            own, form = [*columns.values()], "insert"
+        elif commit.answered or commit.unless_asked:
+            own, form = [*columns.values(), ~commit.answered, *fence, commit.unless_asked], "answer"
         else:
-            fence = (execution.id, execution.token, execution.version, commit.unless_asked)
-            own = [*columns.values(), ~commit.answered, *fence]
+            own, form = [*columns.values(), *fence], "update"
         if database.connection is None or database.connection is not self._cursors_connection:
             self._cursor, self._cursors_connection = database.cursor(), database.connection
         if database.vendor != "postgresql":
             with transaction.atomic(database.alias, savepoint=False):
-                return self._one_by_one(
-                    commit, _own_row(database.vendor, inserting, (*columns,)), own
-                )
+                return self._one_by_one(commit, _own_row(database.vendor, form, (*columns,)), own)
         for entry in commit.entries:
             own += (self.run_id, *_record_values(entry))
         for element_id, change in commit.elements.items():
             own += (*change.values(), element_id)
         changes = tuple(map(tuple, commit.elements.values()))
         self._cursor.execute(
-            _single_statement(inserting, (*columns,), len(commit.entries), changes), own
+            _single_statement(form, (*columns,), len(commit.entries), changes), own
         )
-        return row[0] if (row := self._cursor.fetchone()) else None
+        return answer[0] if (answer := self._cursor.fetchone()) else None
 
     def _one_by_one(self, commit: Commit, own_row: str, own: list[Any]) -> int | None:
         vendor = self.database.vendor
@@ -171,11 +172,12 @@ def _claim(column: str, lease: tuple[str, ...]) -> str:
 
 @lru_cache(maxsize=512)
 def _single_statement(
-    inserting: bool, columns: tuple[str, ...], records: int, changes: tuple[tuple[str, ...], ...]
+    form: str, columns: tuple[str, ...], records: int, changes: tuple[tuple[str, ...], ...]
 ) -> str:
     # The other writes read `owner`, so they happen only if the fence let its row be written.
-    own_row = _own_row("postgresql", inserting, columns)
-    parts = [f"owner AS ({own_row}{' ON CONFLICT DO NOTHING' * inserting} RETURNING requests)"]
+    own_row = _own_row("postgresql", form, columns)
+    conflict = " ON CONFLICT DO NOTHING" if form == "insert" else ""
+    parts = [f"owner AS ({own_row}{conflict} RETURNING requests)"]
     if records:
         names = _names("postgresql", _RECORD_COLUMNS)
         parts.append(f"records AS (INSERT INTO {_RECORDS} ({names}) {_select_records(records)})")
@@ -195,14 +197,26 @@ def _select_records(count: int) -> str:
 
 
 @cache
-def _own_row(vendor: str, inserting: bool, columns: tuple[str, ...]) -> str:
-    if inserting:
-        values = ", ".join(_placeholder(vendor, name) for name in columns)
-        return f"INSERT INTO {_EXECUTIONS} ({_names(vendor, columns)}) VALUES ({values})"
-    return (
-        f"UPDATE {_EXECUTIONS} SET {_assignments(vendor, columns)}, requests = requests & %s "
-        "WHERE id = %s AND token = %s AND version = %s AND requests & %s = 0"
-    )
+def _own_row(vendor: str, form: str, columns: tuple[str, ...]) -> str:
+    """Each parameter costs time, so the usual commit has none for what it does not use."""
+    if form == "insert":
+        rest = {name: blank for name, blank in _blanks().items() if name not in columns}
+        values = [_placeholder(vendor, name) for name in columns]
+        values += ["NULL" if blank is None else repr(blank) for blank in rest.values()]
+        names = _names(vendor, [*columns, *rest])
+        return f"INSERT INTO {_EXECUTIONS} ({names}) VALUES ({', '.join(values)})"
+    update = f"UPDATE {_EXECUTIONS} SET {_assignments(vendor, columns)}"
+    fence = "WHERE id = %s AND token = %s AND version = %s"
+    if form == "answer":
+        return f"{update}, requests = requests & %s {fence} AND requests & %s = 0"
+    return f"{update} {fence}"
+
+
+@cache
+def _blanks() -> dict[str, object]:
+    """What each column of an execution holds when there is nothing to say."""
+    defaults = {x.attname: x.get_default() for x in tables.Execution._meta.concrete_fields}
+    return {name: None if default else default for name, default in defaults.items()}
 
 
 @cache
