@@ -7,19 +7,19 @@ save it). docs/observability.md lists the rest.
 from django.dispatch import Signal
 
 #: `status`, `previous`. Sent once the change is committed.
-run_status_changed = Signal(use_caching=True)
+run_status_changed = Signal()
 
 #: `path`, `action`, `attempt`. Sent in the thread that is about to call the body or hook.
-step_started = Signal(use_caching=True)
+step_started = Signal()
 
 #: The same, with `status`, `duration` in seconds and `failure`. Sent in that same thread.
-step_finished = Signal(use_caching=True)
+step_finished = Signal()
 
 # The rest serve `django_reactor.observability`, and may change.
 
 #: A run or unit is about to be inserted. A receiver may set its `trace_context`.
-run_prepared = Signal(use_caching=True)
+run_prepared = Signal()
 
 #: This thread takes a run, unit or lane, and lets it go.
-carry_started = Signal(use_caching=True)
-carry_finished = Signal(use_caching=True)
+carry_started = Signal()
+carry_finished = Signal()
