@@ -83,3 +83,10 @@ LOGIN_REDIRECT_URL = "django_reactor:reactor-list"
 
 # The gateway signs its webhooks with this.
 GATEWAY_WEBHOOK_SECRET = os.environ.get("GATEWAY_WEBHOOK_SECRET", "only-for-the-example-shop")
+
+# The shop prints its mail. Django 6.1 has another setting for that.
+_CONSOLE = "django.core.mail.backends.console.EmailBackend"
+if django.VERSION >= (6, 1):
+    MAILERS = {"default": {"BACKEND": _CONSOLE}}
+else:
+    EMAIL_BACKEND = _CONSOLE

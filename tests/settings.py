@@ -73,3 +73,5 @@ REST_FRAMEWORK = {"DEFAULT_SCHEMA_CLASS": "drf_spectacular.openapi.AutoSchema"}
 GATEWAY_WEBHOOK_SECRET = "only-for-tests"
 
 DJANGO_REACTOR = json.loads(os.environ.get("TEST_DJANGO_REACTOR", "{}"))
+
+MAILERS = {"default": {"BACKEND": "django.core.mail.backends.locmem.EmailBackend"}}
