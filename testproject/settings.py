@@ -3,6 +3,8 @@
 import os
 from pathlib import Path
 
+import django
+
 DATA_DIR = Path(os.environ.get("SHOP_DATA_DIR", Path(__file__).resolve().parents[1] / ".demo"))
 DATA_DIR.mkdir(parents=True, exist_ok=True)
 
