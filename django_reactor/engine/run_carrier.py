@@ -68,8 +68,9 @@ class RunCarrier(Carrier):
         else:
             settlement = settling.finishing(self.journal, answer, self._value)
         acting_on, self._acting_on = self._acting_on, 0
-        # What a run that has ended was waiting for no longer matters.
-        ignored = acting_on | (0 if isinstance(answer, Wait) else _WAKE)
+        # News is no use to a run that has ended. One that is blocked would try its step again.
+        heeds_news = isinstance(answer, Wait) and answer.status != Status.BLOCKED
+        ignored = acting_on | (0 if heeds_news else _WAKE)
         if answer is FOR_A_WORKER:
             ignored = _STOPS | _WAKE  # They stay on the row, for the worker that takes it next.
         released = self.journal.release(

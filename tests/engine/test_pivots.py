@@ -1,6 +1,8 @@
 import pytest
 
 from django_reactor import Lock, Reactor, Retry, compose, interrupt, map_each, step
+from django_reactor.storage import requests
+from django_reactor.storage.database import write_transaction
 from tests.engine.limits.places import drained, held, limited, log, logged
 
 pytestmark = pytest.mark.django_db
@@ -129,3 +131,21 @@ def test_an_interrupt_that_times_out_past_a_pivot_blocks_and_can_be_asked_again(
     assert run.status == "blocked"
     assert run.recover().resume("approval", "yes").value == "yes"
     assert logged() == ["charge"]
+
+
+def test_a_wake_up_that_comes_as_a_run_blocks_does_not_try_its_step_again(db):
+    attempts = []
+
+    class Woken(Reactor):
+        charge = step(lambda self: None, pivot=True)
+
+        @step
+        def report(self):
+            attempts.append(self.context.attempt)
+            if len(attempts) == 1:
+                with write_transaction():
+                    requests.wake(self.context.run_id, None)
+            raise OSError("The mail server is down.")
+
+    assert Woken().run().status == "blocked"
+    assert attempts == [1]
