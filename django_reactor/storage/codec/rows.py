@@ -88,7 +88,7 @@ def fetch(model: type[Model], database: str | None, keys: set[Key]) -> dict[Key,
         # A key that does not fit is reported where it is read, and spoils no other.
         with suppress(CodeMismatch):
             pks.append(primary_key(model, key))
-    return off_loop(partial(_query, model, database, pks))
+    return off_loop(partial(_query, model, database, pks)) if pks else {}
 
 
 def _query(model: type[Model], database: str | None, pks: list[Any]) -> dict[Key, Model]:
