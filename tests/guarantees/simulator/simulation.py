@@ -16,7 +16,7 @@ from django.test import override_settings
 from django_reactor import InvalidState, Run, models
 from django_reactor.definition import registry
 from django_reactor.engine import driver, lane_carrier
-from django_reactor.models import Execution, Interrupt
+from django_reactor.models import Execution, Interrupt, StepRecord
 from django_reactor.storage import fast_forward, schedule, takeover
 from django_reactor.storage.database import Now
 from tests.guarantees.simulator.building import INTERRUPT_TIMEOUT, RETRY_DELAY, World
@@ -183,7 +183,13 @@ class Simulation:
         run = Execution.objects.filter(status="blocked").order_by("id").first()
         if run:
             if self.case.remedy == "recover":
-                self.world.mended |= self.world.troubled
+                # Only what blocked it. A step elsewhere that is between retries must fail again.
+                blocked = set(
+                    StepRecord.objects.filter(status="blocked").values_list("execution_id", "path")
+                )
+                ran = (call for call in self.world.calls if call.action == "run")
+                elsewhere = {call.label for call in ran if (call.run_id, call.path) not in blocked}
+                self.world.mended |= self.world.troubled - elsewhere
             self._operate(run.id, self.case.remedy)
         return bool(run)
 
