@@ -8,7 +8,7 @@ from django_reactor.definition.children import MapDefinition
 from django_reactor.engine.answers import DONE, FOR_A_WORKER, Answer, Failed, Halted, Wait
 from django_reactor.engine.frame import Frame, blocked_by
 from django_reactor.statuses import Request, Status
-from django_reactor.storage import codec, failures, holds, lanes, marks, requests, tables
+from django_reactor.storage import codec, failures, holds, lanes, maps, marks, requests, tables
 from django_reactor.storage.digests import digest
 
 if TYPE_CHECKING:
@@ -54,8 +54,7 @@ class FanOut:
             return self._keep_lanes_going()
         # A caller takes the elements in turn, so none may keep a lock that another's undo needs.
         if owner.execution.has_holds:
-            inside = holds.of_run(self.run_id).filter(path__startswith=f"{map_.path}[")
-            holds.release(inside.filter(kind__in=holds.MUTEXES))
+            holds.release_mutexes_under(self.run_id, f"{map_.path}[")
         return None
 
     def _keep_lanes_going(self) -> Wait | None:
@@ -73,7 +72,7 @@ class FanOut:
 
     def _locked_map(self) -> "Map":
         requests.lock(self.run_id)
-        self.map.refresh_from_db(from_queryset=tables.Map.objects.all())
+        maps.refresh(self.map)
         return self.map
 
     def _lane_template(self) -> "Execution":

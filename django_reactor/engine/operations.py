@@ -13,14 +13,14 @@ from django_reactor.errors import CodeMismatch, InvalidState, RunNotFound
 from django_reactor.statuses import FINISHED, Kind, Request, Status
 from django_reactor.storage import (
     database,
+    holds,
     interrupts,
     lanes,
     requests,
-    schedule,
-    statements,
     takeover,
 )
 from django_reactor.storage.failures import readable
+from django_reactor.storage.heartbeat import new_lease
 
 if TYPE_CHECKING:
     from django_reactor.models import Execution
@@ -30,7 +30,7 @@ _WAY_OUT = "Pass background=True, which joins the transaction."
 
 def get(run_id: object) -> "Execution":
     with suppress(ValueError):
-        run = statements.read_execution(run_id if type(run_id) is UUID else UUID(str(run_id)))
+        run = requests.row(run_id if type(run_id) is UUID else UUID(str(run_id))).first()
         if run and run.kind != Kind.LANE:
             return run
     raise RunNotFound(f"No run has the id {readable(run_id)[:80]!r}.")
@@ -79,7 +79,7 @@ def recover(run_id: UUID, *, background: bool) -> Failure | None:
         except CodeMismatch as error:
             raise InvalidState(str(error)) from None
         lanes.unpark(run.id)
-        for path in interrupts.pending(run.id).values_list("path", flat=True):
+        for path in interrupts.pending_paths(run.id):
             if paths.without_indexes(path) not in outline.split():
                 interrupts.close(run.id, path)
         requests.change(
@@ -100,6 +100,7 @@ def recover(run_id: UUID, *, background: bool) -> Failure | None:
 
 def halt(run_id: UUID, reason: str) -> None:
     def ask() -> None:
+        holds.lock_keys_first(run_id)
         run = locked(run_id)
         if run.status in FINISHED:
             raise InvalidState(f"Run {run.id} is {run.status} already, so it cannot be halted.")
@@ -111,7 +112,7 @@ def halt(run_id: UUID, reason: str) -> None:
             requests.ask(run, Request.HALT)
         else:
             # A halt calls none of the user's code, so it can be finished in this very transaction.
-            requests.change(run, **schedule.lease_columns(in_caller=True))
+            requests.change(run, **new_lease(in_caller=True))
             driver.carry_in_caller(run)
 
     takeover.reap(run_id)
@@ -125,7 +126,7 @@ def operate(
     if not background:
         database.refuse_transaction(call, _WAY_OUT)
 
-    lease = schedule.lease_columns(in_caller=True)
+    lease = new_lease(in_caller=True)
 
     def ask_and_assign() -> "Execution | None":
         run = locked(run_id)

@@ -26,9 +26,7 @@ def around_run(frame: Frame, run_steps: Walk) -> Answer:
     elif isinstance(answer, Repeat):
         guard.release(periods="free")
     elif isinstance(answer, Wait) and answer.status in (Status.PAUSED, Status.BLOCKED):
-        frame.journal.defer(
-            partial(holds.release, guard.holder.holds().filter(kind__in=holds.MUTEXES))
-        )
+        frame.journal.defer(partial(holds.release, holds.mutexes(guard.holder.holds())))
     return answer
 
 

@@ -84,7 +84,7 @@ def pending(run: "Execution", path: str) -> "Interrupt":
         raise AlreadyResumed(f"{path} of run {run.id} has been resumed already.")
     operations.refuse_rollback(run, "resumed")
     if interrupt is None:
-        hint = suggest(str(path), interrupts.pending(run.id).values_list("path", flat=True)[:1000])
+        hint = suggest(str(path), interrupts.pending_paths(run.id, most=1000))
         raise InvalidState(
             f"Run {run.id} is {run.status}, and not paused at {readable(path)[:200]!r}.{hint}"
         )

@@ -13,7 +13,7 @@ from django_reactor.engine import values
 from django_reactor.engine.guard import claim_of, key_of
 from django_reactor.engine.values import Trees
 from django_reactor.statuses import Status
-from django_reactor.storage import announcements, codec, tables
+from django_reactor.storage import announcements, codec, creation
 from django_reactor.storage.holds import Claim
 
 if TYPE_CHECKING:
@@ -31,7 +31,7 @@ def new_run(plan: Plan, inputs: Trees, **columns: Any) -> "Execution":
         "on_abort": plan.meta.on_abort,
         "due_at": 0,
     }
-    run = tables.Execution(**defaults | columns)
+    run = creation.unsaved(defaults | columns)
     announcements.send(signals.run_prepared, run)
     return run
 

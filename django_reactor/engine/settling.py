@@ -30,8 +30,7 @@ def parking(journal: Journal, wait: Wait, *, turning_back: bool) -> Settlement:
         columns["failure"] = failures.dumps(wait.failure)
     if status not in AT_REST or not run.has_holds:
         return Settlement(columns)
-    mutexes = holds.of_run(run.id).filter(kind__in=holds.MUTEXES)
-    return Settlement(columns, partial(holds.release, mutexes))
+    return Settlement(columns, partial(holds.release, holds.mutexes(holds.of_run(run.id))))
 
 
 def finishing(journal: Journal, answer: Answer, value: codec.Tree) -> Settlement:

@@ -1,24 +1,40 @@
-"""Inserts a run that does not begin with a step in this process."""
+"""Makes the row of a run, and inserts one that does not begin with a step in this process."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import nullcontext
-from typing import TYPE_CHECKING
+from functools import cache
+from typing import TYPE_CHECKING, Any
 
-from django_reactor.storage import announcements, database, holds, statements, tables
+from django_reactor.storage import announcements, commits, database, holds, tables
 from django_reactor.storage.journal import KeyTaken
 
 if TYPE_CHECKING:
     from django_reactor.models import Execution
 
 
+def unsaved(columns: dict[str, Any]) -> "Execution":
+    """Django builds a model three times as fast from positional arguments."""
+    constants, factories = _defaults()
+    made = {name: factory() for name, factory in factories.items()}
+    values: Any = {**constants, **made, **columns}.values()
+    return tables.Execution(*values)
+
+
+@cache
+def _defaults() -> tuple[dict[str, Any], dict[str, Callable[[], Any]]]:
+    fields = tables.Execution._meta.concrete_fields
+    factories = {x.attname: x.default for x in fields if x.has_default() and callable(x.default)}
+    return {x.attname: x.get_default() for x in fields}, factories
+
+
 def insert(run: "Execution", tickets: Sequence[holds.Claim]) -> None:
     """Insert `run`, with its place in each ordered line. Its `due_at` counts from now."""
     run.has_holds = bool(tickets)
-    writer = statements.Writer(database.connection(), run)
+    writer = commits.Writer(database.connection(), run)
 
     def attempt() -> None:
         with database.write_transaction() if tickets else nullcontext():
-            inserted = writer.write(statements.Commit()) is not None
+            inserted = writer.write(commits.Commit()) is not None
             # It may have met itself: a first try that was committed, and not acknowledged.
             if not inserted and not tables.Execution.objects.filter(id=run.id).exists():
                 raise KeyTaken

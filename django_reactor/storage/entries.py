@@ -10,9 +10,11 @@ from typing import Self
 from uuid import UUID
 
 from django.utils import timezone
+from pydantic_core import to_json
 
 from django_reactor.statuses import StepStatus
 from django_reactor.storage import tables
+from django_reactor.storage.lookups import Rows
 
 
 @dataclass(slots=True)
@@ -34,7 +36,7 @@ class Entry:
 
     def in_flight(self) -> str:
         """The text for `Execution.current`."""
-        return json.dumps([*_identity(self), self.started_at.isoformat()])
+        return to_json((*_identity(self), self.started_at), ensure_ascii=True).decode()
 
     @classmethod
     def from_flight(cls, current: str) -> Self:
@@ -55,8 +57,8 @@ _identity = attrgetter(*COLUMNS[: COLUMNS.index("status")])
 
 def of_run(run_id: UUID) -> list[Entry]:
     """Oldest first, without those of map elements."""
-    records = tables.StepRecord.objects.filter(execution_id=run_id, element_id=None)
-    return [Entry(*row) for row in records.order_by("id").values_list(*COLUMNS)]
+    records = Rows(tables.StepRecord).filter(execution_id=run_id, element_id=None)
+    return [Entry(*row) for row in records.values(*COLUMNS, order_by="id")]
 
 
 def of_elements(run_id: UUID, element_ids: Collection[int]) -> dict[int, list[Entry]]:

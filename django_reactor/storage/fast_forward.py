@@ -41,10 +41,3 @@ def by(seconds: float, *, interrupts_by: float) -> None:
         (tables.Interrupt.objects.all(), "expires_at", interrupts_by),
     ):
         rows.filter(**{f"{column}__lt": NEVER}).update(**{column: F(column) - shift})
-
-
-def until_next_timer() -> float | None:
-    """Seconds to the next timer of any kind."""
-    later = tables.Execution.objects.filter(due_at__gt=Now()).order_by("due_at")
-    seconds: float | None = later.values_list(F("due_at") - Now(), flat=True).first()
-    return seconds

@@ -3,15 +3,14 @@
 Call whatever writes inside a write transaction.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal
 from uuid import UUID
 
-from django.db.models import QuerySet
-
 from django_reactor.definition.limits import Lock, OrderedLock, Period, Semaphore
-from django_reactor.storage import database, requests, tables
+from django_reactor.storage import database, lookups, requests, statements, tables
+from django_reactor.storage.lookups import Rows
 
 if TYPE_CHECKING:
     from django_reactor.models import Hold
@@ -36,8 +35,8 @@ class Holder:
     element_id: int | None
     path: str
 
-    def holds(self) -> "QuerySet[Hold]":
-        return of_run(self.run_id).filter(element_id=self.element_id, path=self.path)
+    def holds(self) -> "Rows[Hold]":
+        return _holds(execution_id=self.run_id, element_id=self.element_id, path=self.path)
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,18 +49,22 @@ class Claim:
     keep_until: float | None = None
 
 
-def of_run(run_id: UUID) -> "QuerySet[Hold]":
-    return tables.Hold.objects.filter(execution_id=run_id)
+def of_run(*run_ids: UUID) -> "Rows[Hold]":
+    return _holds(execution_id=run_ids)
+
+
+def mutexes(holds: "Rows[Hold]") -> "Rows[Hold]":
+    return holds.filter(kind=MUTEXES)
 
 
 def take(holder: Holder, claims: Sequence[Claim]) -> "Hold | None":
     """Take what is free, in order. Returns the first hold that is waiting or refused, if any."""
-    mine = {hold.digest: hold for hold in holder.holds()}
+    mine = {hold.digest: hold for hold in holder.holds().objects()}
     if all(claim.digest in mine and mine[claim.digest].state == HELD for claim in claims):
         return None  # Nobody else takes a hold away, so this needs no lock.
-    _lock_keys(claim.digest for claim in claims)
+    statements.lock_keys(sorted({claim.digest for claim in claims}))
     if mine:  # A release may have answered them since.
-        mine = {hold.digest: hold for hold in holder.holds()}
+        mine = {hold.digest: hold for hold in holder.holds().objects()}
     ordered = sorted(claims, key=lambda claim: (TAKING_ORDER.index(claim.kind), claim.digest))
     obstacle = None
     for claim in ordered:
@@ -77,89 +80,108 @@ def take(holder: Holder, claims: Sequence[Claim]) -> "Hold | None":
     return obstacle
 
 
-def release(holds: "QuerySet[Hold]", *, failed: bool = False, periods: Periods = "keep") -> None:
+def release(holds: "Rows[Hold]", *, failed: bool = False, periods: Periods = "keep") -> None:
     """Give up `holds`, and grant what they free."""
     if periods != "free":
         holds = holds.exclude(state=SPENT)
     if periods == "keep":
         holds = holds.exclude(kind=Period.kind, state=HELD)
-    while chunk := list(holds[:_CHUNK]):
+    while chunk := holds.objects(limit=_CHUNK):
         digests = {hold.digest for hold in chunk}
-        _lock_keys(digests)
+        statements.lock_keys(sorted(digests))
         held = [hold for hold in chunk if hold.state == HELD]
         spent = {x.id for x in held if x.kind == Period.kind and periods == "spend"}
         if spent:
-            tables.Hold.objects.filter(id__in=spent).update(state=SPENT)
+            _holds(id=(*spent,)).update(state=SPENT)
         if gone := {hold.id for hold in chunk} - spent:
-            tables.Hold.objects.filter(id__in=gone).delete()
+            _holds(id=(*gone,)).delete()
         _advance_lines(digests, {hold.digest for hold in held if hold.strict and failed})
         if len(chunk) < _CHUNK:
             return
 
 
+def release_mutexes_under(run_id: UUID, prefix: str) -> None:
+    rows = mutexes(of_run(run_id)).values("id", "path")
+    ids = tuple(hold_id for hold_id, path in rows if path.startswith(prefix))
+    for start in range(0, len(ids), _CHUNK):
+        release(_holds(id=ids[start : start + _CHUNK]))
+
+
+def lock_keys_first(run_id: UUID) -> None:
+    """For whoever will lock a run and then release its holds.
+
+    A release locks its key and then the run that it wakes, and would deadlock with the reverse.
+    """
+    live = of_run(run_id).filter(state=(HELD, WAITING)).values("digest", limit=_CHUNK)
+    for digest in sorted({digest for (digest,) in live}):
+        Rows(tables.HoldKey).filter(digest=digest).values("digest", lock=True)
+
+
 def describe(hold: "Hold") -> str:
     """What a waiting hold waits for, with who has it."""
-    holders = _line(hold.digest, HELD).values_list("execution_id", flat=True)[:3]
-    held_by = ", ".join(f"run {run_id}" for run_id in holders)
+    holders = _holds(digest=hold.digest, state=HELD).values("execution_id", limit=3)
+    held_by = ", ".join(f"run {run_id}" for (run_id,) in holders)
     return f"the {hold}, held by {held_by}" if held_by else f"the {hold}"
 
 
 def lapsed_holders(hold: "Hold") -> list[UUID]:
-    lapsed = _line(hold.digest, HELD).filter(execution__lease_until__lt=database.Now())
+    holders = tables.Hold.objects.filter(digest=hold.digest, state=HELD)
+    lapsed = holders.filter(execution__lease_until__lt=database.Now())
     return list(lapsed.values_list("execution_id", flat=True))
 
 
 def _join_line(holder: Holder, claim: Claim) -> "Hold":
-    ahead = list(_line(claim.digest, HELD, SPENT).values_list("state", flat=True))
+    ahead = _served(claim.digest)
     if SPENT in ahead:
         state = REFUSED
-    elif len(ahead) < claim.capacity and not (ahead and _line(claim.digest, WAITING).exists()):
+    elif len(ahead) < claim.capacity and not (ahead and _first_waiter(claim.digest)):
         state = HELD
     else:
         state = WAITING
-    return tables.Hold.objects.create(
+    hold = tables.Hold(
         execution_id=holder.run_id,
         element_id=holder.element_id,
         path=holder.path,
         state=state,
         **{name: getattr(claim, name) for name in Claim.__slots__},
     )
+    lookups.insert(hold)
+    return hold
 
 
-def _advance_lines(digests: set[UUID], broken: Iterable[UUID] = ()) -> None:
-    """Answer the waiters of these keys, and drop the rows of keys that nobody uses."""
-    in_lines = tables.Hold.objects.filter(digest__in=digests)
-    states = set(
-        in_lines.filter(state__in=(HELD, SPENT, WAITING)).values_list("digest", "state").distinct()
-    )
+def _advance_lines(digests: set[UUID], broken: Container[UUID] = ()) -> None:
+    """Answer the waiters of these keys, and drop the rows of keys that nobody waits for."""
     answered: list[Hold] = []
-    for digest in (digest for digest, state in states if state == WAITING):
-        waiters = _line(digest, WAITING).order_by("id")
-        if digest in broken or (digest, SPENT) in states:
-            answered += waiters
+    unwanted = []
+    for digest in digests:
+        if (waiter := _first_waiter(digest)) is None:
+            unwanted.append(digest)
+            continue
+        ahead = _served(digest)
+        if digest in broken or SPENT in ahead:
+            waiters = _holds(digest=digest, state=WAITING)
+            answered += waiters.objects()
             waiters.update(state=REFUSED)
             continue
-        holders = _line(digest, HELD).count() if (digest, HELD) in states else 0
-        while (first := waiters.first()) and holders < first.capacity:
-            tables.Hold.objects.filter(id=first.id).update(state=HELD)
-            answered.append(first)
-            holders += 1
-    busy = {digest for digest, state in states if state != SPENT}
-    tables.HoldKey.objects.filter(digest__in=digests - busy).delete()
+        while waiter and len(ahead) < waiter.capacity:
+            _holds(id=waiter.id).update(state=HELD)
+            answered.append(waiter)
+            ahead.append(HELD)
+            waiter = _first_waiter(digest)
+    if unwanted:
+        Rows(tables.HoldKey).filter(digest=(*unwanted,)).delete()
     for hold in sorted(answered, key=lambda hold: hold.execution_id):
         requests.wake(hold.execution_id, hold.element_id)
 
 
-def _line(digest: UUID, *states: str) -> "QuerySet[Hold]":
-    return tables.Hold.objects.filter(digest=digest, state__in=states)
+def _served(digest: UUID) -> list[str]:
+    """The state of each hold that has had its turn and keeps others out."""
+    return [state for (state,) in _holds(digest=digest, state=(HELD, SPENT)).values("state")]
 
 
-def _lock_keys(digests: Iterable[UUID]) -> None:
-    # An upsert locks the row whether or not it existed, even if a release is just deleting it.
-    named = database.connection().features.supports_update_conflicts_with_target
-    tables.HoldKey.objects.bulk_create(
-        [tables.HoldKey(digest=digest) for digest in sorted(set(digests))],
-        update_conflicts=True,
-        update_fields=["touched"],
-        unique_fields=["digest"] if named else None,
-    )
+def _first_waiter(digest: UUID) -> "Hold | None":
+    return _holds(digest=digest, state=WAITING).first(order_by="id")
+
+
+def _holds(**columns: object) -> "Rows[Hold]":
+    return Rows(tables.Hold).filter(**columns)

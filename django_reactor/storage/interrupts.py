@@ -1,5 +1,6 @@
 """The rows through which a payload reaches a paused run."""
 
+from contextlib import nullcontext
 from typing import TYPE_CHECKING, Any
 from uuid import UUID
 
@@ -9,9 +10,10 @@ from django.utils import timezone
 
 from django_reactor.conf import config
 from django_reactor.errors import InvalidState
-from django_reactor.storage import requests, tables
+from django_reactor.storage import lookups, requests, tables
 from django_reactor.storage.digests import digest
 from django_reactor.storage.failures import readable
+from django_reactor.storage.lookups import Rows
 
 if TYPE_CHECKING:
     from django_reactor.models import Interrupt
@@ -19,13 +21,17 @@ if TYPE_CHECKING:
 PENDING, RESUMED, CLOSED = "pending", "resumed", "closed"
 
 
-def at(run_id: UUID, path: str) -> "QuerySet[Interrupt]":
-    return tables.Interrupt.objects.filter(id=digest(run_id, path))
+def at(run_id: UUID, path: str) -> "Rows[Interrupt]":
+    return Rows(tables.Interrupt).filter(id=digest(run_id, path))
 
 
 def pending(run_id: UUID) -> "QuerySet[Interrupt]":
     waiting = tables.Interrupt.objects.filter(execution_id=run_id, state=PENDING)
     return waiting.order_by("element_id", "opened_at")
+
+
+def pending_paths(run_id: UUID, most: int | None = None) -> list[str]:
+    return list(pending(run_id).values_list("path", flat=True)[:most])
 
 
 def correlated(correlation_id: object) -> "Interrupt | None":
@@ -37,20 +43,21 @@ def correlated(correlation_id: object) -> "Interrupt | None":
 
 def begin(run_id: UUID, path: str, correlation_id: str | None, **columns: Any) -> None:
     key = None if correlation_id is None else digest(correlation_id)
+    interrupt = tables.Interrupt(
+        id=digest(run_id, path),
+        execution_id=run_id,
+        path=path,
+        correlation_id=readable(correlation_id or ""),
+        correlation_digest=key,
+        pending_digest=key,
+        opened_at=timezone.now(),
+        **columns,
+    )
     # One that timed out past a pivot begins again when its run is recovered.
     at(run_id, path).delete()
     try:
-        with transaction.atomic(config().database):
-            tables.Interrupt.objects.create(
-                id=digest(run_id, path),
-                execution_id=run_id,
-                path=path,
-                correlation_id=readable(correlation_id or ""),
-                correlation_digest=key,
-                pending_digest=key,
-                opened_at=timezone.now(),
-                **columns,
-            )
+        with transaction.atomic(config().database) if key else nullcontext():
+            lookups.insert(interrupt)
     except IntegrityError:
         raise InvalidState(
             f"Another pending interrupt has the correlation id {correlation_id!r}. "
@@ -61,10 +68,10 @@ def begin(run_id: UUID, path: str, correlation_id: str | None, **columns: Any) -
 def close(run_id: UUID, path: str | None = None) -> bool:
     """Refuse payloads from now on, at `path` or everywhere. Says whether any was still pending."""
     requests.lock(run_id)
-    rows = pending(run_id) if path is None else at(run_id, path).filter(state=PENDING)
-    return bool(rows.update(state=CLOSED, pending_digest=None))
+    rows = Rows(tables.Interrupt).filter(execution_id=run_id) if path is None else at(run_id, path)
+    return bool(rows.filter(state=PENDING).update(state=CLOSED, pending_digest=None))
 
 
 def fill(interrupt: "Interrupt", payload: str) -> None:
-    row = tables.Interrupt.objects.filter(id=interrupt.id)
+    row = Rows(tables.Interrupt).filter(id=interrupt.id)
     row.update(state=RESUMED, pending_digest=None, payload=payload)

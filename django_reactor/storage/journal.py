@@ -3,12 +3,12 @@
 import logging
 import time
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from django_reactor.conf import config
 from django_reactor.statuses import StepStatus
-from django_reactor.storage import announcements, database, statements, tables
+from django_reactor.storage import announcements, commits, database, tables
 from django_reactor.storage.entries import Entry
 from django_reactor.storage.heartbeat import NO_LEASE, TAKEOVER, Lease, heartbeat
 
@@ -42,19 +42,15 @@ class _Refused(Unwind):
 
 
 @dataclass(slots=True)
-class _Batch(statements.Commit):
+class _Batch(commits.Commit):
     #: The attempt or hook that the commit names as in flight.
     flight: Entry | None = None
     #: A change to other tables, made in the same transaction.
     deferred: Callable[[], object] | None = None
 
     def copy(self) -> "_Batch":
-        return replace(
-            self,
-            columns={**self.columns},
-            entries=[*self.entries],
-            elements={**self.elements},
-        )
+        parts = {**self.columns}, [*self.entries], {**self.elements}
+        return _Batch(*parts, self.answered, self.unless_asked, self.flight, self.deferred)
 
 
 class Journal:
@@ -64,7 +60,7 @@ class Journal:
         self.connection = database.connection()
         #: How many seconds it waits for the database to come back.
         self.patience = max(MIN_PATIENCE, 2 * config().lease)
-        self._writer = statements.Writer(self.connection, execution)
+        self._writer = commits.Writer(self.connection, execution)
         self._batch = _Batch()
         #: A batch that was sent, or nearly, and not acknowledged.
         self._in_doubt: _Batch | None = None
@@ -161,8 +157,7 @@ class Journal:
 
     def poll(self) -> None:
         """Read the pending requests without writing."""
-        own = tables.Execution.objects.filter(id=self.execution.id, token=self.execution.token)
-        requests = self._patiently(own.values_list("requests", flat=True).first)
+        requests = self._patiently(self._writer.read_requests)
         if requests is None:
             raise LeaseLost
         self.execution.requests = requests

@@ -10,8 +10,9 @@ from django.db.models import Case, F, Min, QuerySet, Value, When
 from django.db.models.functions import Coalesce
 
 from django_reactor.statuses import ElementStatus, Kind, Request, Status
-from django_reactor.storage import announcements, database, maps, requests, statements, tables
+from django_reactor.storage import announcements, database, maps, requests, tables
 from django_reactor.storage.database import NEVER, Now
+from django_reactor.storage.lookups import Rows
 
 if TYPE_CHECKING:
     from django_reactor.models import ElementOutcome, Execution, Map
@@ -33,9 +34,9 @@ class Survey:
 
 
 def live(run_id: UUID, path: str | None = None) -> "list[Execution]":
-    lanes = tables.Execution.objects.filter(parent_id=run_id, kind=Kind.LANE, finished_at=None)
+    lanes = Rows(tables.Execution).filter(parent_id=run_id, kind=Kind.LANE.value, finished_at=None)
     # Compared here, since MySQL would ignore case.
-    return [x for x in lanes.defer("inputs", "current") if path in (None, x.parent_path)]
+    return [x for x in lanes.objects(defer=("inputs", "current")) if path in (None, x.parent_path)]
 
 
 def stop(run_id: UUID, request: Request, path: str | None = None) -> bool:
@@ -51,7 +52,7 @@ def stop(run_id: UUID, request: Request, path: str | None = None) -> bool:
             # It has nothing in flight, and there may be no worker to come and end it.
             give_back(lane, [])
             requests.wake_elements(lane.parent_element_id)
-            statements.delete_lane(lane.id)
+            requests.row(lane.id).delete()
     return at_work
 
 
@@ -186,7 +187,7 @@ def drop(lane: "Execution", request: Request, **columns: str) -> None:
 def remove(lane: "Execution") -> None:
     """Delete a lane that has ended. One that a crash leaves behind goes with its run."""
     with suppress(*database.TRANSIENT):
-        statements.delete_lane(lane.id)
+        requests.row(lane.id).delete()
 
 
 def _due(map_: "Map") -> "QuerySet[ElementOutcome]":

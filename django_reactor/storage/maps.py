@@ -42,6 +42,10 @@ def get(run_id: UUID, path: str) -> "Map":
     return tables.Map.objects.get(id=map_id(run_id, path))
 
 
+def refresh(map_: "Map") -> None:
+    map_.refresh_from_db(from_queryset=tables.Map.objects.all())
+
+
 def elements_of(map_: "Map") -> "QuerySet[ElementOutcome]":
     return tables.ElementOutcome.objects.filter(map_id=map_.id)
 

@@ -3,7 +3,7 @@
 from functools import partial
 from typing import Literal
 
-from django_reactor.storage import tables
+from django_reactor.storage import requests
 from django_reactor.storage.journal import Journal
 
 
@@ -11,6 +11,5 @@ def mark(journal: Journal, flag: Literal["rollback_failed", "has_holds", "has_si
     if getattr(journal.execution, flag):
         return
     if journal.execution.id != journal.run_id:
-        run = tables.Execution.objects.filter(id=journal.run_id)
-        journal.defer(partial(run.update, **{flag: True}))
+        journal.defer(partial(requests.row(journal.run_id).update, **{flag: True}))
     journal.set(**{flag: True})

@@ -9,13 +9,18 @@ from uuid import UUID
 from django.db.models import Q, QuerySet
 
 from django_reactor.statuses import Kind, Request, Status, StepStatus
-from django_reactor.storage import codec, database, holds, interrupts, tables
+from django_reactor.storage import codec, database, holds, interrupts, requests, tables
 from django_reactor.storage.entries import Entry
 
 if TYPE_CHECKING:
     from django_reactor.models import Execution, StepRecord
 
 _ATTEMPT = ("path", "action", "status", "attempt", "started_at", "finished_at")
+
+
+def execution(execution_id: UUID) -> "Execution":
+    [found] = requests.row(execution_id).objects()
+    return found
 
 
 def records(run_id: UUID) -> "QuerySet[StepRecord]":
@@ -66,12 +71,14 @@ def failed_hooks(run: "Execution") -> list[tuple[str, str, str]]:
 def pending_paths(run: "Execution") -> list[str]:
     if not run.has_side_rows or run.ending or run.requests & Request.UNDO:
         return []
-    return list(interrupts.pending(run.id).values_list("path", flat=True))
+    return interrupts.pending_paths(run.id)
 
 
 def obstacle(run: "Execution") -> str | None:
     """Why an unfinished run is not running."""
-    if run.has_holds and (hold := holds.of_run(run.id).filter(state=holds.WAITING).first()):
+    if run.has_holds and (
+        hold := holds.of_run(run.id).filter(state=holds.WAITING).first(order_by="id")
+    ):
         return holds.describe(hold)
     now = database.now()
     if run.lease_until and run.lease_until < now:

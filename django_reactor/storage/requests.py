@@ -7,11 +7,12 @@ interrupts locks the run's row first, so that such changes take turns and cannot
 from typing import TYPE_CHECKING, Any
 from uuid import UUID
 
-from django.db.models import Case, Q, When
+from django.db.models import Q
 
 from django_reactor.statuses import Request, Status
-from django_reactor.storage import announcements, tables
+from django_reactor.storage import announcements, statements, tables
 from django_reactor.storage.database import Now
+from django_reactor.storage.lookups import Rows
 
 if TYPE_CHECKING:
     from django_reactor.models import Execution, Map
@@ -19,9 +20,12 @@ if TYPE_CHECKING:
 _LARGE_COLUMNS = ("inputs", "value", "outline", "setup", "current", "failure", "termination")
 
 
+def row(execution_id: UUID) -> "Rows[Execution]":
+    return Rows(tables.Execution).filter(id=execution_id)
+
+
 def lock(run_id: UUID, *, whole: bool = False) -> "Execution | None":
-    runs = tables.Execution.objects.select_for_update().filter(id=run_id)
-    return next(iter(runs if whole else runs.defer(*_LARGE_COLUMNS)), None)
+    return row(run_id).first(lock=True, defer=() if whole else _LARGE_COLUMNS)
 
 
 def reason(run_id: UUID) -> str:
@@ -30,8 +34,8 @@ def reason(run_id: UUID) -> str:
 
 
 def change(execution: "Execution", **columns: Any) -> None:
-    """Update a row that this transaction has locked."""
-    tables.Execution.objects.filter(id=execution.id).update(**columns)
+    """Update a row that this transaction has locked. A lease or a timer counts from now."""
+    row(execution.id).update(**columns)
     previous = execution.status
     execution.__dict__.update(columns)
     if execution.status != previous:
@@ -45,10 +49,10 @@ def ask(execution: "Execution", request: int, **columns: Any) -> None:
         if execution.in_caller:
             announcements.nudge(execution)
     else:
-        requests = execution.requests | int(request) & ~int(Request.WAKE)
-        # One that is due already keeps its place in the queue.
-        due_at = Case(When(due_at__lt=Now(), then="due_at"), default=Now())
-        change(execution, requests=requests, due_at=due_at, **columns)
+        if columns:
+            change(execution, **columns)
+        execution.requests |= int(request) & ~int(Request.WAKE)
+        statements.make_due(execution.id, execution.requests)
         announcements.now_due(execution)
 
 

@@ -59,7 +59,7 @@ def delete(runs: "QuerySet[Execution]") -> int:
     with write_transaction():
         # Locked and looked at again, since an undo may have been asked for meanwhile.
         ids = list(chosen.select_for_update(skip_locked=True).values_list("id", flat=True))
-        holds.release(tables.Hold.objects.filter(execution_id__in=ids), periods="free")
+        holds.release(holds.of_run(*ids), periods="free")
         tables.Execution.objects.filter(parent_id__in=ids, kind=Kind.LANE).delete()
         tables.Execution.objects.filter(id__in=ids).only("id").delete()
     return len(ids)

@@ -1,6 +1,6 @@
 """Finds and claims the executions that are due. Every query here goes by index."""
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 from uuid import UUID
 
 from django.db.models import F, QuerySet
@@ -29,16 +29,10 @@ def due(queue: str, limit: int) -> list[tuple[UUID, str]]:
     return [(row[-1], announcements.describe(*row)) for row in rows]
 
 
-def seconds_until_due(queue: str) -> float | None:
-    later = tables.Execution.objects.filter(queue=queue, due_at__gt=Now()).order_by("due_at")
+def seconds_until_due(**which: object) -> float | None:
+    later = tables.Execution.objects.filter(due_at__gt=Now(), **which).order_by("due_at")
     seconds: float | None = later.values_list(F("due_at") - Now(), flat=True).first()
     return seconds
-
-
-def lease_columns(*, in_caller: bool) -> dict[str, Any]:
-    """`new_lease`, for an update through the ORM."""
-    lease = new_lease(in_caller=in_caller)
-    return {**lease, "lease_until": Now() + lease["lease_until"]}
 
 
 def _due(**which: object) -> "QuerySet[Execution]":
@@ -49,7 +43,8 @@ def _claim(column: str, value: object) -> "Execution | None":
     if database.connection().vendor == "postgresql":
         return statements.claim_on_postgresql(column, value, new_lease(in_caller=False))
     while found := _due(**{column: value}).values_list("id", flat=True).first():
-        lease = lease_columns(in_caller=False)
+        lease = new_lease(in_caller=False)
+        lease["lease_until"] += Now()
         # Read back by token: a worker that stalls here must not get its successor's lease.
         mine = tables.Execution.objects.filter(id=found, token=lease["token"])
         if _due(id=found).update(**lease) and (execution := mine.first()):

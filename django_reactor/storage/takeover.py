@@ -59,6 +59,8 @@ class Reaper:
         with write_transaction():
             if (seen := still_lapsed.first()) is None:
                 return
+            if seen.in_caller and seen.has_holds:
+                holds.lock_keys_first(seen.id)
             # A locked row is being committed to, so its owner may well be alive.
             run = tables.Execution.objects.filter(id=seen.run_id)
             if run.select_for_update(skip_locked=True).values_list("id").first() is None:
@@ -79,6 +81,8 @@ def resign(execution: "Execution", termination: Failure) -> None:
     """For an owner whose process is ending: do at once what a lapsed lease would bring about."""
 
     def revoke() -> None:
+        if execution.in_caller and execution.has_holds:
+            holds.lock_keys_first(execution.id)
         requests.lock(execution.run_id)
         if (own := requests.lock(execution.id, whole=True)) and own.token == execution.token:
             _orphan(own, termination)
@@ -115,7 +119,7 @@ def _orphan(execution: "Execution", termination: Failure) -> None:
 def _abort(run: "Execution") -> None:
     requests.change(run, status=Status.ABORTED.value)
     if run.has_holds:
-        holds.release(holds.of_run(run.id).filter(kind__in=holds.MUTEXES))
+        holds.release(holds.mutexes(holds.of_run(run.id)))
     # A halt or an undo that was accepted while the caller lived still stands.
     if run.requests & (Request.HALT | Request.UNDO) or run.on_abort == "resume":
         requests.ask(run, Request.WAKE)

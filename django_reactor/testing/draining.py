@@ -28,7 +28,7 @@ def drain(advance: Duration | None = None) -> None:
             _run_what_is_due()
             jump = fast_forward.until_next_wait_ends()
             if left > 0:
-                jump = min(filter(None, (jump, fast_forward.until_next_timer(), left)))
+                jump = min(filter(None, (jump, schedule.seconds_until_due(), left)))
             if jump is None:
                 if _next_due() is None:
                     return

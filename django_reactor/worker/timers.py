@@ -35,7 +35,7 @@ class Timers:
             try:
                 taking_over = self._reaper.sweep()
                 # Timers first: one that expires between the two questions is then seen as due.
-                timers = [schedule.seconds_until_due(queue) for queue in self._queues]
+                timers = [schedule.seconds_until_due(queue=queue) for queue in self._queues]
                 due = [enqueue_due(queue) for queue in self._queues]
             finally:
                 refresh_connections()

@@ -11,7 +11,7 @@ from django.test.utils import CaptureQueriesContext
 
 from django_reactor import Reactor, Run, step
 from django_reactor.models import Execution, StepRecord
-from django_reactor.storage import statements
+from django_reactor.storage import commits
 from tests.testapp.models import Effect
 
 pytestmark = pytest.mark.django_db(transaction=True)
@@ -50,7 +50,7 @@ def two_steps(during_first=int, atomic=False):
 
 def fail_a_commit(monkeypatch, number, error, *, arrives):
     """Raise `error` just before, or just after, that commit's statements are sent."""
-    write, count = statements.Writer.write, itertools.count(1)
+    write, count = commits.Writer.write, itertools.count(1)
 
     def failing(*arguments):
         if next(count) != number:
@@ -59,7 +59,7 @@ def fail_a_commit(monkeypatch, number, error, *, arrives):
             write(*arguments)
         raise error
 
-    monkeypatch.setattr(statements.Writer, "write", failing)
+    monkeypatch.setattr(commits.Writer, "write", failing)
 
 
 def test_five_steps_cost_six_commits():

@@ -24,9 +24,7 @@ class InterruptNode(Node[InterruptDefinition]):
         if overdue:
             # Closing is a no-op if a resume came first, so exactly one of the two wins.
             journal.transact(partial(interrupts.close, journal.run_id, entry.path))
-        state, payload = (
-            interrupts.at(journal.run_id, entry.path).values_list("state", "payload").get()
-        )
+        [(state, payload)] = interrupts.at(journal.run_id, entry.path).values("state", "payload")
         if state == interrupts.RESUMED:
             return frame.complete(self.step, codec.loads(payload), attempt=1)
         if state == interrupts.CLOSED:

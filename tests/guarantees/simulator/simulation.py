@@ -174,7 +174,7 @@ class Simulation:
         return bool(run)
 
     def _let_time_pass(self):
-        if (seconds := fast_forward.until_next_timer()) is None or seconds > RETRY_DELAY + 1:
+        if (seconds := schedule.seconds_until_due()) is None or seconds > RETRY_DELAY + 1:
             return Execution.objects.filter(due_at__lte=Now()).exists()
         fast_forward.by(RETRY_DELAY + 1, interrupts_by=RETRY_DELAY + 1)
         return True
@@ -194,7 +194,7 @@ class Simulation:
         return bool(run)
 
     def _expire(self):
-        if fast_forward.until_next_timer() is None:
+        if schedule.seconds_until_due() is None:
             return False
         self.world.troubled |= {x.correlation_id.split()[1] for x in self._pending()}
         fast_forward.by(INTERRUPT_TIMEOUT + 1, interrupts_by=INTERRUPT_TIMEOUT + 1)
