@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar, Self, TypedDict, TypeVar
 
 from django_reactor.definition.limits import Limit
@@ -125,6 +126,11 @@ class Construct:
     def has_hook(self, action: str) -> bool:
         """Whether rolling this back by `action` can call any of the user's code."""
         return any(child.has_hooks for child in self.children)
+
+    @cached_property
+    def hook_names(self) -> str:
+        """As its records keep them."""
+        return " ".join(hook for hook in ("undo", "compensate") if self.has_hook(hook))
 
     @property
     def needs_workers(self) -> bool:

@@ -62,14 +62,17 @@ class Attempts:
         frame, history = self.frame, self.history
         invocation.compute_arguments(frame, self.step)
         arguments = self._arguments()
-        attempt = 1 + max((entry.attempt for entry in history.of(self.action)), default=0)
-        entry = frame.entry(self.step, self.action, attempt)
+        entry = frame.entry(self.step, self.action, history.next_attempt(self.action))
         if history.arguments and self.action == RUN:
             entry.arguments = codec.dumps(history.arguments)
         frame.owner.begin(entry)
+        if signals.step_started.receivers or signals.step_finished.receivers:
+            return self._conclude_aloud(entry, arguments)
+        return self._conclude(entry, arguments)
 
-        execution, began = frame.owner.execution, time.perf_counter()
-        about = {"path": entry.path, "action": entry.action, "attempt": attempt}
+    def _conclude_aloud(self, entry: Entry, arguments: dict[str, Any]) -> Answer | None:
+        execution, began = self.frame.owner.execution, time.perf_counter()
+        about = {"path": entry.path, "action": entry.action, "attempt": entry.attempt}
         status: str = StepStatus.INTERRUPTED.value
         self.failure = None
         announcements.send(signals.step_started, execution, **about)

@@ -13,11 +13,9 @@ from django_reactor.definition.sources import Source
 from django_reactor.engine import deploys, history, values
 from django_reactor.engine.answers import DONE, UNCLEAN, Answer, Failed, Wait
 from django_reactor.engine.history import (
-    COMPENSATE,
     COMPLETED,
     FAILED,
     RUN,
-    UNDO,
     WHOLE,
     History,
     Ledger,
@@ -106,10 +104,8 @@ class Frame:
         round_ = self.owner.execution.round
         if step is None:
             return Entry(self.element_id, self.prefix, "reactor", action, attempt, round_, "")
-        hooks = " ".join(hook for hook in (UNDO, COMPENSATE) if step.has_hook(hook))
-        return Entry(
-            self.element_id, self.prefix + step.name, step.kind, action, attempt, round_, hooks
-        )
+        path = self.prefix + step.name
+        return Entry(self.element_id, path, step.kind, action, attempt, round_, step.hook_names)
 
     def write(self, entry: Entry, status: str) -> None:
         """Put `entry` in the next commit. `note` it once that cannot be rolled back."""

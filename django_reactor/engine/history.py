@@ -14,6 +14,7 @@ WHOLE = ""
 
 COMPLETED, SKIPPED = StepStatus.COMPLETED.value, StepStatus.SKIPPED.value
 FAILED, STARTED = StepStatus.FAILED.value, StepStatus.STARTED.value
+WAITING = StepStatus.WAITING.value
 SUCCESSES = (COMPLETED, SKIPPED)
 
 
@@ -30,12 +31,20 @@ class History:
         self.live_failure: Failure | None = None
 
     def of(self, action: str) -> list[Entry]:
-        return [e for e in self.entries if e.action == action and e.status != StepStatus.WAITING]
+        return [e for e in self.entries if e.action == action and e.status != WAITING]
 
     def last(self, action: str = RUN) -> Entry | None:
         """A success is final, whatever was written as its process ended."""
-        entries = self.of(action)
-        return next((e for e in entries if e.status in SUCCESSES), entries[-1] if entries else None)
+        last = None
+        for entry in self.entries:
+            if entry.action == action and entry.status != WAITING:
+                if entry.status in SUCCESSES:
+                    return entry
+                last = entry
+        return last
+
+    def next_attempt(self, action: str) -> int:
+        return 1 + max([0, *(entry.attempt for entry in self.of(action))]) if self.entries else 1
 
     @property
     def opening(self) -> Entry | None:
@@ -76,7 +85,7 @@ class History:
     def deadline(self, action: str, round_: int, key: str) -> float | None:
         """When its present wait for the limit `key` runs out."""
         for entry in reversed(self.entries):
-            if entry.status != StepStatus.WAITING:
+            if entry.status != WAITING:
                 break
             if (entry.action, entry.round, entry.value) == (action, round_, codec.dumps(key)):
                 return entry.wake_at

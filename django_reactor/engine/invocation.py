@@ -52,13 +52,12 @@ def invoke(frame: Frame, step: StepDefinition, entry: Entry, arguments: dict[str
             instance = callee.step_class()
         else:
             instance = frame.plan.instance(frame.read)
-            for name in arguments.keys() & frame.inputs.keys() - {
-                *step.computed,
-                "result",
-                "error",
-            }:
-                # `order` and `self.order` are one object, so a change to either is not lost.
-                instance.__dict__[name] = arguments[name]
+            for name, value in arguments.items():
+                if name in frame.inputs and name not in (*step.computed, "result", "error"):
+                    # `order` and `self.order` are one object, so a change to either is not lost.
+                    instance.__dict__[name] = value
         instance.__dict__["context"] = frame.context(step.name, entry)
-        function = partial(function, instance)
-    return calling.call(partial(function, **arguments), step.timeout if is_body else None)
+        call = partial(function, instance, **arguments)
+    else:
+        call = partial(function, **arguments)
+    return calling.call(call, step.timeout if is_body else None)

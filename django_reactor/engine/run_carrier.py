@@ -22,7 +22,7 @@ from django_reactor.storage import (
 )
 
 _STOPS = int(Request.HALT | Request.UNDO | Request.ABANDON | Request.ABORT | Request.BLOCK)
-_WAKE = int(Request.WAKE)
+_WAKE, _ABANDON = int(Request.WAKE), int(Request.ABANDON)
 _LANES_STOPPING = Wait("its fan-out to stop")
 
 
@@ -44,7 +44,7 @@ class RunCarrier(Carrier):
         if execution.status != status or execution.waiting_for:
             journal.set(status=status.value, waiting_for="")
         frame = self._load()
-        if execution.requests & Request.ABANDON and (answer := self._abandon(frame)):
+        if execution.requests & _ABANDON and (answer := self._abandon(frame)):
             return answer
         if not execution.ending:
             answer = coordinator.run(frame)

@@ -20,6 +20,7 @@ from django_reactor.storage.codec.tree import SECTIONS, Tree, pairs, tagged_node
 # A model and the alias of a database.
 _Table = tuple[type[Model], str | None]
 
+_BRANCHES = frozenset({list, dict})
 _LEAVES = READERS | {"enum": read_enum, "flag": read_flag, "handle": read_handle}
 _COLLECTIONS: dict[str, Callable[[list[Any]], Any]] = {
     "tuple": tuple,
@@ -50,7 +51,7 @@ class Unreadable:
 
 def decode(tree: Tree) -> Any:
     """The value, with its rows fetched. Raises `MissingRow` or `CodeMismatch`."""
-    return _Fetching(tree).read(tree)
+    return _Fetching(tree).read(tree) if type(tree) in _BRANCHES else tree
 
 
 def decode_unfetched(tree: Tree) -> Any:
@@ -74,11 +75,11 @@ class _Decoder:
     def read(self, tree: Tree) -> Any:
         cls = type(tree)
         if cls is list:
-            return [self.read(item) for item in tree]
+            return [self.read(x) if type(x) in _BRANCHES else x for x in tree]
         if cls is not dict:
             return tree
         if "$" not in tree:
-            return {key: self.read(item) for key, item in tree.items()}
+            return {key: self.read(x) if type(x) in _BRANCHES else x for key, x in tree.items()}
         try:
             tag = tree["$"]
             if tag in _LEAVES:
