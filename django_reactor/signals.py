@@ -14,12 +14,3 @@ step_started = Signal()
 
 #: The same, with `status`, `duration` in seconds and `failure`. Sent in that same thread.
 step_finished = Signal()
-
-# The rest serve `django_reactor.observability`, and may change.
-
-#: A run or unit is about to be inserted. A receiver may set its `trace_context`.
-run_prepared = Signal()
-
-#: This thread takes a run, unit or lane, and lets it go.
-carry_started = Signal()
-carry_finished = Signal()

@@ -1,7 +1,6 @@
 """Calls a user's function: plain or `async def`, with or without a timeout."""
 
 import asyncio
-import inspect
 import signal
 import threading
 import time
@@ -37,12 +36,12 @@ class _Alarm(_Overran, SystemExit):
 def call(function: Callable[[], Any], timeout: float | None) -> Any:
     if timeout is None:
         result = function()
-        return _wait_for(result, None) if inspect.isawaitable(result) else result
+        return _wait_for(result, None) if _is_awaitable(result) else result
     deadline, cause = time.monotonic() + timeout, None
     try:
         with _alarm(timeout):
             result = function()
-        if inspect.isawaitable(result):
+        if _is_awaitable(result):
             result = _wait_for(result, deadline - time.monotonic())
         # Where Python cannot interrupt a body, it has overrun all the same.
         if time.monotonic() < deadline:
@@ -50,6 +49,10 @@ def call(function: Callable[[], Any], timeout: float | None) -> Any:
     except _Overran as overran:
         cause = overran
     raise TimeoutError(f"The attempt took longer than its timeout of {timeout:g} s.") from cause
+
+
+def _is_awaitable(result: object) -> bool:
+    return hasattr(type(result), "__await__")
 
 
 def _wait_for(body: Awaitable[Any], seconds: float | None) -> Any:

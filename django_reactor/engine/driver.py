@@ -5,7 +5,6 @@ import threading
 from asyncio import CancelledError
 from typing import TYPE_CHECKING
 
-from django_reactor import signals
 from django_reactor.definition.outcomes import Failure
 from django_reactor.definition.plan import Plan
 from django_reactor.engine import calling
@@ -44,7 +43,7 @@ def carry_in_caller(run: "Execution", plan: Plan | None = None) -> Failure | Non
 
 def _carry(carrier: Carrier) -> None:
     with carrier.journal:
-        announcements.send(signals.carry_started, carrier.execution)
+        announcements.tell(announcements.observer.carry_started, carrier.execution)
         try:
             while not _walk_and_settle(carrier):
                 carrier.stranded_at = None
@@ -58,7 +57,7 @@ def _carry(carrier: Carrier) -> None:
             _give_up(carrier.owner, error)
             raise
         finally:
-            announcements.send(signals.carry_finished, carrier.execution)
+            announcements.tell(announcements.observer.carry_finished, carrier.execution)
 
 
 def _walk_and_settle(carrier: Carrier) -> bool:

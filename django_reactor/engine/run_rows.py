@@ -3,7 +3,6 @@
 import json
 from typing import TYPE_CHECKING, Any
 
-from django_reactor import signals
 from django_reactor.conf import config
 from django_reactor.definition import registry
 from django_reactor.definition.limits import Limit, OrderedLock
@@ -32,7 +31,7 @@ def new_run(plan: Plan, inputs: Trees, **columns: Any) -> "Execution":
         "due_at": 0,
     }
     run = creation.unsaved(defaults | columns)
-    announcements.send(signals.run_prepared, run)
+    announcements.tell(announcements.observer.run_prepared, run)
     return run
 
 

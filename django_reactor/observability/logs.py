@@ -17,9 +17,7 @@ _HAVE_A_CAUSE = (*_NEED_A_PERSON, Status.ROLLING_BACK, Status.FAILED)
 _SETBACKS = (StepStatus.FAILED, StepStatus.BLOCKED, StepStatus.INTERRUPTED)
 
 
-def status_changed(
-    *, run_id: UUID, reactor: str, execution: Execution, status: str, **_: Any
-) -> None:
+def status_changed(execution: Execution, status: str) -> None:
     unclean = execution.rollback_failed and status in FINISHED
     # A failure that rolled back cleanly is a saga doing its job, and no cause for a warning.
     level = logging.WARNING if status in _NEED_A_PERSON else logging.INFO
@@ -31,7 +29,7 @@ def status_changed(
         event += f" ({cause.exception_class}{cause.path and ' at '}{cause.path})"
     if unclean:
         event += ", and part of its rollback failed"
-    _log(level, event, run_id, reactor, status=str(status))
+    _log(level, event, execution.id, execution.reactor, status=str(status))
 
 
 def step_started(

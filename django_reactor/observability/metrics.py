@@ -35,9 +35,9 @@ class _Instruments:
 _instruments = lru_cache(maxsize=1)(_Instruments)
 
 
-def status_changed(*, reactor: str, execution: Execution, status: str, **_: Any) -> None:
+def status_changed(execution: Execution, status: str) -> None:
     instruments = _instruments(get_meter_provider())
-    labels = {"reactor.name": reactor, "reactor.status": str(status)}
+    labels = {"reactor.name": execution.reactor, "reactor.status": str(status)}
     instruments.runs.add(1, labels)
     if status in FINISHED and execution.finished_at:
         # The two times may come from different machines.

@@ -1,4 +1,4 @@
-"""Connects logs, spans and metrics to the signals.
+"""Connects logs, spans and metrics to the engine.
 
 Steps are the hot path, so their signals have a receiver only while its output goes somewhere.
 That is looked at again whenever a process takes up a run, since logging and OpenTelemetry are
@@ -9,12 +9,12 @@ import logging
 import sys
 from collections.abc import Callable, Mapping
 from types import ModuleType
-from typing import Any
 
 from django.dispatch import Signal
 
-from django_reactor import signals
+from django_reactor.models import Execution
 from django_reactor.observability import logs
+from django_reactor.storage import announcements
 
 Receivers = Mapping[Signal, Callable[..., None]]
 
@@ -22,30 +22,31 @@ _connected: dict[str, Receivers] = {}
 
 
 def connect() -> None:
-    signals.run_prepared.connect(_run_prepared)
-    signals.carry_started.connect(_carry_started)
-    signals.run_status_changed.connect(_status_changed)
+    announcements.observer = _Observer()
 
 
-def _run_prepared(**details: Any) -> None:
-    if tracing := _tracing():
-        tracing.run_prepared(**details)
+class _Observer(announcements.Observer):
+    def run_prepared(self, run: Execution) -> None:
+        if tracing := _tracing():
+            tracing.run_prepared(run)
 
+    def carry_started(self, execution: Execution) -> None:
+        tracing, metrics, logged = _tracing(), _metrics(), logs.logger.isEnabledFor
+        _listen("attempts", logs.ATTEMPTS if logged(logging.INFO) else None)
+        _listen("beginnings", logs.BEGINNINGS if logged(logging.DEBUG) else None)
+        _listen("metrics", metrics.RECEIVERS if metrics else None)
+        _listen("spans", tracing.RECEIVERS if tracing else None)
+        if tracing:
+            tracing.carry_started(execution)
 
-def _carry_started(**details: Any) -> None:
-    tracing, metrics = _tracing(), _metrics()
-    _listen("attempts", logs.ATTEMPTS if logs.logger.isEnabledFor(logging.INFO) else None)
-    _listen("beginnings", logs.BEGINNINGS if logs.logger.isEnabledFor(logging.DEBUG) else None)
-    _listen("metrics", metrics.RECEIVERS if metrics else None)
-    _listen("spans", tracing.RECEIVERS if tracing else None)
-    if tracing:
-        tracing.carry_started(**details)
+    def carry_finished(self, execution: Execution) -> None:
+        if tracing := _tracing():
+            tracing.carry_finished(execution)
 
-
-def _status_changed(**details: Any) -> None:
-    logs.status_changed(**details)
-    if metrics := _metrics():
-        metrics.status_changed(**details)
+    def status_changed(self, run: Execution, status: str) -> None:
+        logs.status_changed(run, status)
+        if metrics := _metrics():
+            metrics.status_changed(run, status)
 
 
 def _listen(name: str, receivers: Receivers | None) -> None:

@@ -43,7 +43,7 @@ class _Current:
 _current: ContextVar[_Current | None] = ContextVar("current_span", default=None)
 
 
-def run_prepared(*, execution: Execution, **_: Any) -> None:
+def run_prepared(execution: Execution) -> None:
     verb, kind = ("run", SpanKind.INTERNAL) if execution.in_caller else ("start", SpanKind.PRODUCER)
     span = _start(f"{verb} {_name(execution)}", execution, kind=kind)
     headers: dict[str, str] = {}
@@ -55,11 +55,11 @@ def run_prepared(*, execution: Execution, **_: Any) -> None:
         span.end()
 
 
-def carry_started(*, execution: Execution, **_: Any) -> None:
+def carry_started(execution: Execution) -> None:
     _enter(execution.__dict__.pop(_FIRST_SPAN, None) or _continue(execution), execution)
 
 
-def carry_finished(*, execution: Execution, **_: Any) -> None:
+def carry_finished(execution: Execution) -> None:
     with _leaving(execution) as span:
         if execution._state.adding:
             # Its key belonged to an earlier run, or the database was down.
@@ -147,8 +147,4 @@ def _tracer(provider: TracerProvider) -> Tracer:
     return provider.get_tracer("django_reactor")
 
 
-RECEIVERS = {
-    signals.step_started: step_started,
-    signals.step_finished: step_finished,
-    signals.carry_finished: carry_finished,
-}
+RECEIVERS = {signals.step_started: step_started, signals.step_finished: step_finished}

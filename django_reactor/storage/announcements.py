@@ -1,6 +1,7 @@
 """Tells receivers, workers and waiters about what has been committed."""
 
 import logging
+from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -18,22 +19,54 @@ if TYPE_CHECKING:
 logger = logging.getLogger("django_reactor")
 
 
-def send(signal: Signal, execution: "Execution", **details: Any) -> None:
-    if not signal.receivers:
-        return
-    about = {"run_id": execution.run_id, "reactor": execution.reactor, "execution": execution}
+class Observer:
+    """What logs, spans and metrics are told. Every run pays for these, so they are not signals."""
+
+    def run_prepared(self, run: "Execution") -> None:
+        """A run or unit is about to be inserted, and may be given a `trace_context`."""
+
+    def carry_started(self, execution: "Execution") -> None:
+        """This thread takes a run, unit or lane."""
+
+    def carry_finished(self, execution: "Execution") -> None:
+        """It lets that go."""
+
+    def status_changed(self, run: "Execution", status: str) -> None:
+        """The change is committed."""
+
+
+#: `django_reactor.observability` puts its own here.
+observer = Observer()
+
+
+def tell(listener: Callable[..., object], execution: "Execution", *details: object) -> None:
+    """Whatever goes wrong in a listener changes nothing about the run."""
     try:
-        signal.send_robust(type(execution), **about, **details)
+        listener(execution, *details)
     except BaseException as error:
         if ends_process(error):
             raise
-        logger.exception("A signal receiver failed for run %s.", execution.run_id)
+        logger.exception("A listener failed for run %s.", execution.run_id)
+
+
+def send(signal: Signal, execution: "Execution", **details: Any) -> None:
+    if signal.receivers:
+        tell(_send, execution, signal, details)
+
+
+def _send(execution: "Execution", signal: Signal, details: dict[str, Any]) -> None:
+    about = {"run_id": execution.run_id, "reactor": execution.reactor, "execution": execution}
+    signal.send_robust(type(execution), **about, **details)
 
 
 def status_changed(execution: "Execution", previous: str) -> None:
-    if signals.run_status_changed.receivers and execution.kind != Kind.LANE:
-        change = {"status": execution.status, "previous": previous or None}
-        database.after_commit(partial(send, signals.run_status_changed, execution, **change))
+    if execution.kind != Kind.LANE:
+        database.after_commit(partial(_status_committed, execution, execution.status, previous))
+
+
+def _status_committed(run: "Execution", status: str, previous: str) -> None:
+    tell(observer.status_changed, run, status)
+    send(signals.run_status_changed, run, status=status, previous=previous or None)
 
 
 def describe(reactor: str, kind: str, parent_path: str, execution_id: object) -> str:
