@@ -83,6 +83,8 @@ def in_the_caller() -> None:
     items = Item.objects.bulk_create(Item() for _ in range(1000))
     for count in (1, 1000):
         show(f"{count:,} model references", runs(reactors.WithModels, items=items[:count]), 10)
+    keys = [item.pk for item in items]
+    show("1,000 model references, given as keys", runs(reactors.WithModels, items=keys), 10)
     firsts = iter(range(0, 10**9, 10_000))
     for size in (100, 1000):
         work = completes(

@@ -6,9 +6,7 @@ from contextvars import ContextVar
 from functools import cached_property, partial
 from typing import Any, NewType, cast, get_type_hints
 
-from django.core.exceptions import ObjectDoesNotExist
 from django.core.exceptions import ValidationError as DjangoValidationError
-from django.db import DataError
 from django.db.models import Model
 from pydantic import (
     BaseModel,
@@ -18,9 +16,9 @@ from pydantic import (
     ValidationError,
     create_model,
 )
-from pydantic_core import CoreSchema, PydanticCustomError, SchemaValidator, core_schema
+from pydantic_core import CoreSchema, SchemaValidator, core_schema
 
-from django_reactor.definition import excess
+from django_reactor.definition import excess, instances
 from django_reactor.errors import InputError
 
 CONFIG = ConfigDict(
@@ -137,33 +135,23 @@ def _adapted(schema: Any) -> Any:
         return type(schema)(map(_adapted, schema))
     if type(schema) is not dict:
         return schema
-    if schema.get("type") == "is-instance" and issubclass(schema["cls"], Model):
-        return core_schema.no_info_plain_validator_function(partial(_instance_of, schema["cls"]))
-    if schema.get("type") in ("list", "tuple", "set", "frozenset"):
-        # A generator given for one of these may be endless.
-        schema = {"max_length": excess.most_items(), **schema}
+    if model := _model_of(schema):
+        return core_schema.no_info_plain_validator_function(partial(instances.instance_of, model))
     kept = ("default", "metadata") if isinstance(schema.get("type"), str) else ()
-    return {k: v if k in kept else _adapted(v) for k, v in schema.items()}
+    adapted: Any = {k: v if k in kept else _adapted(v) for k, v in schema.items()}
+    if schema.get("type") not in ("list", "tuple", "set", "frozenset"):
+        return adapted
+    # A generator given for one of these may be endless.
+    adapted.setdefault("max_length", excess.most_items())
+    item: Any = schema.get("items_schema")
+    if schema.get("variadic_item_index") == 0 and len(item) == 1:
+        [item] = item
+    if model := _model_of(item):
+        fetch, ref = partial(instances.fetched_together, model), adapted.pop("ref", None)
+        return core_schema.no_info_before_validator_function(fetch, adapted, ref=ref)
+    return adapted
 
 
-def _instance_of(model: type[Model], value: Any) -> Model:
-    name = {"model": model.__name__}
-    if isinstance(value, model):
-        if value.pk is None or value._state.adding:
-            raise PydanticCustomError("unsaved", "Save this {model} first", name)
-        return value
-    if value is None or isinstance(value, Model | bool | float | dict):
-        raise PydanticCustomError(
-            "model", "Input should be an instance of {model} or its primary key", name
-        )
-    try:
-        return model._base_manager.get(pk=value)
-    except (
-        ObjectDoesNotExist,
-        DjangoValidationError,
-        DataError,
-        TypeError,
-        ValueError,
-        OverflowError,
-    ):
-        raise PydanticCustomError("missing_row", "No {model} has this primary key", name) from None
+def _model_of(schema: Any) -> type[Model] | None:
+    is_class = type(schema) is dict and schema.get("type") == "is-instance"
+    return schema["cls"] if is_class and issubclass(schema["cls"], Model) else None

@@ -292,3 +292,34 @@ def test_secret_is_not_in_a_reactors_repr():
         password: SecretStr
 
     assert "hunter2" not in repr(Login(password="hunter2"))
+
+
+@pytest.mark.django_db
+@pytest.mark.parametrize(
+    ("annotation", "kind"),
+    [(list[Account], list), (tuple[Account, ...], tuple), (set[Account], set)],
+)
+def test_a_collection_of_primary_keys_is_fetched_together(
+    annotation, kind, django_assert_num_queries
+):
+    class Audit(Reactor):
+        accounts: annotation
+        look = step(lambda self: None)
+
+    accounts = [Account.objects.create(name=str(number)) for number in range(30)][::-1]
+    given = [accounts[0], str(accounts[1].pk), *(account.pk for account in accounts[2:])]
+    with django_assert_num_queries(1):
+        assert Audit.parse({"accounts": given}).accounts == kind(accounts)
+
+
+@pytest.mark.django_db
+@pytest.mark.parametrize("bad", [0, "seven", 10**30, "\0", True, 1.0, None, [1]])
+def test_one_bad_key_in_a_collection_is_named_by_its_place(bad):
+    class Audit(Reactor):
+        accounts: list[Account]
+        look = step(lambda self: None)
+
+    account = Account.objects.create(pk=1)
+    with pytest.raises(InputError) as raised:
+        Audit.parse({"accounts": [account.pk, bad, account.pk]})
+    assert [message[:2] for message in raised.value.errors["accounts"]] == ["1:"]
