@@ -16,13 +16,13 @@ from django_reactor.engine.carrier import Carrier
 from django_reactor.engine.elements import Elements
 from django_reactor.engine.owner import Owner
 from django_reactor.statuses import ElementStatus, Request, Status
-from django_reactor.storage import codec, failures, lanes, maps, requests
+from django_reactor.storage import codec, failures, lanes, maps, requests, schedule
 from django_reactor.storage.maps import Element
 
 #: Slow elements are taken singly, so that all workers share them, and quick ones many at a time.
 BATCH_SECONDS = 0.1
 MAX_BATCH = 250
-#: After this long a lane goes to the back of the queue, so that a large map starves no other run.
+#: After this long a lane goes to the back of the queue, so that a large map starves no other.
 TURN_SECONDS = 0.5
 _STOPS = int(Request.HALT | Request.DRAIN)
 _LETTING_GO = {"lane": None, "due_at": None, "parked": ""}
@@ -47,13 +47,13 @@ class LaneCarrier(Carrier):
         self.map = maps.get(self.run_id, execution.parent_path)
         order = "index" if self.map.round is None else "-index"
         self.batch = deque(maps.load(self.map, lanes.held_by(execution).order_by(order)))
-        turn_ends = time.monotonic() + TURN_SECONDS
+        began = time.monotonic()
         while self.batch or self._take_batch(elements.step):
             if nap := self._work_through_batch(elements):
                 return nap
             if execution.requests & _STOPS:
                 break
-            if time.monotonic() > turn_ends:
+            if self._has_had_its_turn(time.monotonic() - began):
                 return FOR_A_WORKER
         return DONE
 
@@ -81,6 +81,11 @@ class LaneCarrier(Carrier):
         )
         lanes.remove(execution)
         return True
+
+    def _has_had_its_turn(self, seconds: float) -> bool:
+        if seconds > TURN_SECONDS:
+            return True
+        return seconds > BATCH_SECONDS / 2 and schedule.a_run_is_due(self.execution.queue)
 
     def _elements(self) -> Elements:
         execution, setup = self.execution, self.setup

@@ -5,6 +5,7 @@ from uuid import UUID
 
 from django.db.models import F, QuerySet
 
+from django_reactor.statuses import Kind
 from django_reactor.storage import announcements, database, statements, tables
 from django_reactor.storage.database import Now
 from django_reactor.storage.heartbeat import new_lease
@@ -27,6 +28,11 @@ def due(queue: str, limit: int) -> list[tuple[UUID, str]]:
     """The ids and descriptions of those that need a job."""
     rows = _due(queue=queue).values_list("reactor", "kind", "parent_path", "id")[:limit]
     return [(row[-1], announcements.describe(*row)) for row in rows]
+
+
+def a_run_is_due(queue: str) -> bool:
+    """Whether anything but a fan-out's lanes waits for a worker."""
+    return _due(queue=queue).exclude(kind=Kind.LANE).exists()
 
 
 def seconds_until_due(**which: object) -> float | None:

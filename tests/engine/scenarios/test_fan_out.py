@@ -9,6 +9,7 @@ from threading import Event
 import django_rq
 import pytest
 
+from django_reactor.engine import lane_carrier
 from django_reactor.engine.driver import carry_on_worker
 from django_reactor.models import Execution
 from django_reactor.storage import schedule
@@ -140,6 +141,21 @@ def test_a_caller_undoes_a_fan_out_that_no_worker_is_left_to_finish(drained):
     assert (run.refresh().status, did(run)) == ("waiting", ["run:a"])
     assert run.undo().status == "undone"
     assert_did(drained.settle(run), "run:a undo:a")
+
+
+@pytest.mark.parametrize(("rival", "done"), [(True, 1), (False, 5)])
+def test_a_lane_gives_way_after_its_batch_only_if_a_run_is_waiting(
+    drained, monkeypatch, rival, done
+):
+    monkeypatch.setattr(lane_carrier, "BATCH_SECONDS", 0)
+    monkeypatch.setattr(lane_carrier, "TURN_SECONDS", 1e6)
+    run = s.CheapFanOut(items=[1] * 5).start()
+    carry_on_worker(schedule.claim(run.id), Event())
+    if rival:
+        s.FanOut().start()
+    carry_on_worker(schedule.claim(Execution.objects.get(kind="lane").id), Event())
+    assert element_statuses(run).count("succeeded") == done
+    assert len(drained.settle(run).results["b"]) == 5
 
 
 @pytest.mark.matrix_skip
