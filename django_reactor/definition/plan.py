@@ -65,6 +65,11 @@ class Plan:
         reactor.__dict__["_read"] = read
         return reactor
 
+    def step_of_kind(self, name: str, kind: str) -> Construct | None:
+        """A deploy that has changed a step's kind has removed the one that was recorded."""
+        step = self.steps.get(name)
+        return step if step and step.kind == kind else None
+
     def walk(self) -> Iterator[str]:
         """The path, without indexes, of every step that can be part of a run."""
         return (path for path, _ in self.all_steps())

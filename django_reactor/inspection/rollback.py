@@ -3,11 +3,10 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from django_reactor.definition.construct import Construct
 from django_reactor.definition.plan import Plan
 from django_reactor.definition.steps import StepDefinition
 from django_reactor.engine import history
-from django_reactor.engine.history import RUN, History, Ledger
+from django_reactor.engine.history import RUN, Ledger
 from django_reactor.inspection.scope import Scope, chosen_child
 from django_reactor.models import Execution
 from django_reactor.statuses import ElementStatus
@@ -61,7 +60,8 @@ def _of_reactor(
 ) -> Iterator[Hook | MoreElements]:
     for name, past, action in history.to_roll_back(ledger[prefix]):
         tried = past.last(action)
-        step, path = _same_step(plan, name, past), prefix + name
+        step = plan.step_of_kind(name, past.entries[0].kind) if plan else None
+        path = prefix + name
         child = chosen_child(step, past)
         if child and step and past.opening:
             if step.kind == "map":
@@ -74,11 +74,6 @@ def _of_reactor(
             yield Hook(path, action, owner + hook.function.name, again=bool(tried))
         elif any(action in entry.hooks for entry in past.of(RUN)):
             yield Hook(path, action, "", again=bool(tried))
-
-
-def _same_step(plan: Plan | None, name: str, past: History) -> Construct | None:
-    step = plan.steps.get(name) if plan else None
-    return step if step and step.kind == past.entries[0].kind else None
 
 
 def _of_map(scope: Scope, child: Plan, path: str) -> Iterator[Hook | MoreElements]:

@@ -44,11 +44,11 @@ class Race(Wire):
             self.strike()
 
 
-def races():
+def races(moments=("pause", "before", *["statement"] * effort.THOROUGH)):
     """One for each gap between transactions, and each commit with its locks still held."""
     with ThreadPoolExecutor(1) as pool:
         try:
-            for moment in ("pause", "before", *["statement"] * effort.THOROUGH):
+            for moment in moments:
                 for number in count():
                     yield (race := Race(moment, number, pool))
                     if not race.struck:
