@@ -28,7 +28,7 @@ class Workload:
 
 
 WORKLOADS = {
-    "caller": Workload("five steps in the caller", "runs/s", 400, ("dbos",)),
+    "caller": Workload("five steps in the caller", "runs/s", 1000, ("dbos",)),
     "rollback": Workload("four steps, a failure, four undos", "runs/s", 250, ("dbos",)),
     "inline_map": Workload("inline map of 10,000, then undone", "steps/s", 10_000, ("dbos",)),
     "drained": Workload(

@@ -16,16 +16,15 @@ def most_items() -> int:
 
 def has_too_many_items(value: object) -> bool:
     """Counts a shared part as often as it appears, but visits it once."""
-    counted: dict[int, int] = {}
+    return _count(value, 0, {}) > most_items()
 
-    def count(part: object, depth: int) -> int:
-        if not isinstance(part, _CONTAINERS) or depth > _MAX_DEPTH:
-            return 1
-        if id(part) not in counted:
-            counted[id(part)] = 1  # In case it holds itself.
-            inside = chain(part, part.values()) if isinstance(part, dict) else part
-            nested = [item for item in inside if isinstance(item, _CONTAINERS)]
-            counted[id(part)] = len(part) + sum([count(item, depth + 1) for item in nested])
-        return counted[id(part)]
 
-    return count(value, 0) > most_items()
+def _count(part: object, depth: int, counted: dict[int, int]) -> int:
+    if not isinstance(part, _CONTAINERS) or depth > _MAX_DEPTH:
+        return 1
+    if id(part) not in counted:
+        counted[id(part)] = 1  # In case it holds itself.
+        inside = chain(part, part.values()) if isinstance(part, dict) else part
+        nested = [item for item in inside if isinstance(item, _CONTAINERS)]
+        counted[id(part)] = len(part) + sum([_count(x, depth + 1, counted) for x in nested])
+    return counted[id(part)]

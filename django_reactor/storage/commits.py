@@ -89,9 +89,10 @@ class Writer:
                 return self._one_by_one(own_row, values, commit)
         for entry in commit.entries:
             values += (self.run_id, *_record_values(entry))
+        changes: tuple[tuple[str, ...], ...] = ()
         for element_id, change in commit.elements.items():
             values += (*change.values(), element_id)
-        changes = (*map(tuple, commit.elements.values()),)
+            changes += ((*change,),)
         self._cursor.execute(_single_statement(own_row, len(commit.entries), changes), values)
         return bool(self._cursor.cursor.rowcount)
 

@@ -5,6 +5,8 @@ from contextlib import nullcontext
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
+from django.db.models.base import ModelState
+
 from django_reactor.storage import announcements, commits, database, holds, tables
 from django_reactor.storage.journal import KeyTaken
 
@@ -13,11 +15,12 @@ if TYPE_CHECKING:
 
 
 def unsaved(columns: dict[str, Any]) -> "Execution":
-    """Django builds a model three times as fast from positional arguments."""
+    """Filled in as unpickling would, since the constructor costs as much as a step."""
     constants, factories = _defaults()
     made = {name: factory() for name, factory in factories.items()}
-    values: Any = {**constants, **made, **columns}.values()
-    return tables.Execution(*values)
+    run = object.__new__(tables.Execution)
+    run.__dict__ = {"_state": ModelState(), **constants, **made, **columns}
+    return run
 
 
 @cache

@@ -1,6 +1,5 @@
 """A `StepRecord` as the engine holds it: a light object, since there is one for every step."""
 
-import json
 from collections import defaultdict
 from collections.abc import Collection
 from dataclasses import dataclass, field, fields
@@ -10,10 +9,9 @@ from typing import Self
 from uuid import UUID
 
 from django.utils import timezone
-from pydantic_core import to_json
 
 from django_reactor.statuses import StepStatus
-from django_reactor.storage import tables
+from django_reactor.storage import codec, tables
 from django_reactor.storage.lookups import Rows
 
 
@@ -36,11 +34,11 @@ class Entry:
 
     def in_flight(self) -> str:
         """The text for `Execution.current`."""
-        return to_json((*_identity(self), self.started_at), ensure_ascii=True).decode()
+        return codec.dumps([*_identity(self), self.started_at.isoformat()])
 
     @classmethod
     def from_flight(cls, current: str) -> Self:
-        *identity, started_at = json.loads(current)
+        *identity, started_at = codec.loads(current)
         entry = cls(*identity)
         entry.started_at = datetime.fromisoformat(started_at)
         return entry

@@ -5,6 +5,7 @@ That is what lets the deepest value fit within Python's recursion limit.
 """
 
 import json
+from _json import encode_basestring_ascii, make_encoder
 from base64 import b64decode, b64encode
 from collections.abc import Iterator
 from typing import Any, TypeAlias
@@ -16,12 +17,23 @@ RECORD_TAGS = frozenset({"dataclass", "namedtuple", "pydantic"})
 # The keys under which a record holds its attributes by name.
 SECTIONS = ("v", "extra", "private")
 
-_json = json.JSONEncoder(separators=(",", ":"), allow_nan=False, check_circular=False)
+# What json.dumps() builds anew for each call, which takes longer than writing a small value.
+_write = make_encoder(
+    markers=None,
+    default=json.JSONEncoder().default,
+    encoder=encode_basestring_ascii,
+    indent=None,
+    key_separator=":",
+    item_separator=",",
+    sort_keys=False,
+    skipkeys=False,
+    allow_nan=False,
+)
 
 
 def dumps(tree: Tree) -> str:
     """Compact JSON in ASCII, which every database keeps unchanged in a text column."""
-    return _json.encode(tree)
+    return "".join(_write(tree, 0))
 
 
 def loads(text: str) -> Tree:
