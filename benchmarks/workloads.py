@@ -39,6 +39,9 @@ WORKLOADS = {
         "one one-step run, start to wait()", "ms", 60, ("dbos", "celery"), 2
     ),
     "fan_out": Workload("fan-out of 10,000", "elements/s", 10_000, ("dbos", "celery"), 2),
+    "small_fan_out": Workload(
+        "one fan-out of five, start to wait()", "ms", 40, ("dbos", "celery"), 2
+    ),
     "fan_out_undone": Workload("rollback of that fan-out", "elements/s", 10_000, (), 2),
     "waiting_on_io": Workload("five steps of 50 ms I/O, 64 threads", "runs/s", 1536, (), 2, 32),
 }

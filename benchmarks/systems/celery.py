@@ -68,5 +68,9 @@ def worker_command(workload: Workload) -> list[str]:
     ]
 
 
+def small_fan_out(count: int) -> float:
+    return idle_latency(lambda _: fan_out(5), count)
+
+
 if __name__ == "__main__":
     report(sys.modules[__name__], worker_command, "[queues]")

@@ -96,6 +96,10 @@ def fan_out(size: int) -> float:
     return size / timed(lambda: check(spread(size), [outcome(n) for n in range(size)]))
 
 
+def small_fan_out(count: int) -> float:
+    return idle_latency(lambda _: fan_out(5), count)
+
+
 def launch(queues: list[str]) -> None:
     url = os.environ["DATABASE_URL"]
     identity = {"application_version": "1", "executor_id": str(os.getpid())}

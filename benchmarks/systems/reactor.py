@@ -73,6 +73,10 @@ def fan_out(size: int) -> float:
     )
 
 
+def small_fan_out(count: int) -> float:
+    return idle_latency(lambda _: fan_out(5), count)
+
+
 def fan_out_undone(size: int) -> float:
     run = reactors.FanOut(size=size).start().wait()
     seconds = timed(lambda: run.undo(background=True).wait())

@@ -72,7 +72,7 @@ class FanOut:
 
     def _locked_map(self) -> "Map":
         requests.lock(self.run_id)
-        maps.refresh(self.map)
+        self.map = maps.get(self.run_id, self.map.path)
         return self.map
 
     def _lane_template(self) -> "Execution":

@@ -45,8 +45,7 @@ class LaneCarrier(Carrier):
         self.journal.set(status=Status.RUNNING.value)
         self.journal.commit()
         self.map = maps.get(self.run_id, execution.parent_path)
-        order = "index" if self.map.round is None else "-index"
-        self.batch = deque(maps.load(self.map, lanes.held_by(execution).order_by(order)))
+        self.batch = deque(maps.load(self.map, lanes.held_by(execution), lanes.order(self.map)))
         began = time.monotonic()
         while self.batch or self._take_batch(elements.step):
             if nap := self._work_through_batch(elements):

@@ -10,7 +10,7 @@ from django_reactor.engine.answers import Wait
 from django_reactor.engine.frame import Frame
 from django_reactor.errors import InvalidState
 from django_reactor.statuses import FINISHED
-from django_reactor.storage import codec, holds, reading
+from django_reactor.storage import codec, holds, requests
 
 if TYPE_CHECKING:
     from django_reactor.models import Execution
@@ -30,7 +30,7 @@ def wait_for(frame: Frame, names: Iterable[str]) -> Wait | None:
 def _wait_for(frame: Frame, name: str, unit_id: UUID) -> Wait | None:
     owner, patience = frame.owner, config().async_wait
     deadline = owner.now() + patience if owner.in_caller else None
-    while (unit := reading.execution(unit_id)).status not in FINISHED:
+    while (unit := requests.row(unit_id).get()).status not in FINISHED:
         if frame.held:
             _refuse_deadlock(frame, name, unit)
         if deadline and owner.now() >= deadline:

@@ -78,10 +78,9 @@ def _of_reactor(
 
 def _of_map(scope: Scope, child: Plan, path: str) -> Iterator[Hook | MoreElements]:
     map_ = maps.get(scope.run.id, path)
-    owing = maps.elements_of(map_).filter(owed_from__isnull=False)
-    owing = owing.exclude(status=ElementStatus.PENDING)
+    owing = maps.outstanding(map_).exclude(status=ElementStatus.PENDING.value)
     limit = _NESTED_ELEMENTS if map_.parent_element_id else _ELEMENTS
-    elements = maps.load(map_, owing.order_by("-index")[:limit])
+    elements = maps.load(map_, owing, "-index", limit)
     heaviest = 1
     for element in elements:
         in_flight = [entry for entry in scope.in_flight if entry.element_id == element.id]

@@ -62,8 +62,8 @@ def of_run(run_id: UUID) -> list[Entry]:
 def of_elements(run_id: UUID, element_ids: Collection[int]) -> dict[int, list[Entry]]:
     found = defaultdict(list)
     if element_ids:
-        records = tables.StepRecord.objects.filter(execution_id=run_id, element_id__in=element_ids)
+        records = Rows(tables.StepRecord).filter(execution_id=run_id, element_id=(*element_ids,))
         # Sorted here, so that the planner is never tempted to walk the primary key.
-        for _, *row in sorted(records.values_list("id", *COLUMNS)):
+        for _, *row in sorted(records.values("id", *COLUMNS)):
             found[row[0]].append(Entry(*row))
     return found

@@ -6,20 +6,18 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 from uuid import UUID
 
-from django.db.models import Case, F, Min, QuerySet, Value, When
+from django.db.models import Min, Value
 from django.db.models.functions import Coalesce
 
 from django_reactor.statuses import ElementStatus, Kind, Request, Status
-from django_reactor.storage import announcements, database, maps, requests, tables
+from django_reactor.storage import announcements, database, lookups, maps, requests, tables
 from django_reactor.storage.database import NEVER, Now
 from django_reactor.storage.lookups import Rows
 
 if TYPE_CHECKING:
     from django_reactor.models import ElementOutcome, Execution, Map
 
-_STARTED = Case(
-    When(status=ElementStatus.PENDING, then=Value(ElementStatus.RUNNING.value)), default=F("status")
-)
+_PENDING = ElementStatus.PENDING.value
 
 
 @dataclass(frozen=True, slots=True)
@@ -68,10 +66,10 @@ def top_up(map_: "Map", width: int | None, template: "Execution") -> None:
     untaken = map_.size - map_.cursor if map_.round is None else map_.cursor
     if untaken or _due(map_).exists():
         copied = ("reactor", "queue", "parent_element_id", "inputs", "outline", "trace_context")
-        lane = tables.Execution.objects.create(
-            kind=Kind.LANE,
-            status=Status.QUEUED,
-            due_at=Now(),
+        lane = tables.Execution(
+            kind=Kind.LANE.value,
+            status=Status.QUEUED.value,
+            due_at=0,
             parent_id=map_.execution_id,
             parent_path=map_.path,
             created_at=template.created_at,
@@ -79,46 +77,51 @@ def top_up(map_: "Map", width: int | None, template: "Execution") -> None:
             setup=json.dumps({**json.loads(template.setup), "batch": None}),
             **{name: getattr(template, name) for name in copied},
         )
+        lookups.insert(lane)
         announcements.now_due(lane)
+
+
+def order(map_: "Map") -> str:
+    return "index" if map_.round is None else "-index"
 
 
 def take(map_: "Map", lane_id: UUID, count: int) -> list[maps.Element]:
     """Give a lane up to `count` elements: those that are due again, or else the next in order."""
-    order = "index" if map_.round is None else "-index"
-    elements = maps.load(map_, _due(map_).order_by("due_at", order)[:count])
+    elements = maps.load(map_, _due(map_), f"due_at {order(map_)}", count)
     elements.sort(key=lambda element: element.index, reverse=map_.round is not None)
-    rows = tables.ElementOutcome.objects.filter(id__in=[element.id for element in elements])
+    rows = _elements(id=tuple(element.id for element in elements))
     while not elements and (window := _next_window(map_, count)):
-        rows = maps.elements_of(map_).filter(
-            index__range=window, owed_from__lte=map_.round or 0, lane=None
-        )
-        elements = maps.load(map_, rows.order_by(order))
-    if elements:
-        rows.update(lane=lane_id, parked="", due_at=None, status=_STARTED)
+        rows = maps.rows_of(map_, **window, owed_from__lte=map_.round or 0, lane=None)
+        elements = maps.load(map_, rows, order(map_))
+    statuses, taken = {x.status for x in elements}, {"lane": lane_id, "parked": "", "due_at": None}
+    if statuses - {_PENDING}:
+        rows.exclude(status=_PENDING).update(**taken)
+    if _PENDING in statuses:
+        rows.filter(status=_PENDING).update(**taken, status=ElementStatus.RUNNING.value)
     return elements
 
 
-def _next_window(map_: "Map", count: int) -> tuple[int, int] | None:
+def _next_window(map_: "Map", count: int) -> dict[str, int] | None:
     start = map_.cursor
     end = min(map_.size, start + count) if map_.round is None else max(0, start - count)
     if end == start:
         return None
-    maps.move_cursor(map_, end)
-    return min(start, end), max(start, end) - 1
+    maps.change(map_, cursor=end)
+    return {"index__gte": min(start, end), "index__lt": max(start, end)}
 
 
-def held_by(lane: "Execution") -> "QuerySet[ElementOutcome]":
+def held_by(lane: "Execution") -> "Rows[ElementOutcome]":
     """The elements that a lane has taken and not finished."""
-    rows = tables.ElementOutcome.objects.filter(lane=lane.id)
-    if batch := json.loads(lane.setup)["batch"]:
-        return rows.filter(map_id=maps.map_id(lane.run_id, lane.parent_path), index__range=batch)
-    return rows.none()
+    first, last = json.loads(lane.setup)["batch"] or (0, -1)
+    map_id = maps.map_id(lane.run_id, lane.parent_path)
+    return _elements(map_id=map_id, index__gte=first, index__lte=last, lane=lane.id)
 
 
 def give_back(lane: "Execution", untouched: list[int]) -> None:
     """Let any lane have this one's elements. Those in `untouched` have not started."""
-    tables.ElementOutcome.objects.filter(id__in=untouched).update(status=ElementStatus.PENDING)
-    held_by(lane).update(lane=None, parked=Status.WAITING, due_at=Now())
+    if untouched:
+        _elements(id=(*untouched,)).update(status=_PENDING)
+    held_by(lane).update(lane=None, parked=Status.WAITING.value, due_at=0)
 
 
 def park(element_id: int, status: str, due_in: float | None, blocked_by: str) -> None:
@@ -146,7 +149,7 @@ def unpark(run_id: UUID) -> None:
 def stop_map(map_: "Map", **cause: object) -> None:
     """Record the failure or the halt that ends a fan-out, and let no new element start."""
     if not map_.failure:
-        tables.Map.objects.filter(id=map_.id).update(**cause)
+        maps.change(map_, **cause)
     stop(map_.execution_id, Request.DRAIN, map_.path)
     requests.wake(map_.execution_id, map_.parent_element_id)
 
@@ -161,8 +164,7 @@ def turn_back(map_: "Map", round_: int) -> None:
     """Begin a round of rollback, once no lane is left."""
     maps.drop_unstarted(map_)
     maps.elements_of(map_).filter(due_at__isnull=False).update(due_at=None, parked="")
-    map_.round, map_.cursor = round_, map_.size
-    tables.Map.objects.filter(id=map_.id).update(round=round_, cursor=map_.size)
+    maps.change(map_, round=round_, cursor=map_.size)
 
 
 def survey(map_: "Map") -> Survey:
@@ -190,5 +192,9 @@ def remove(lane: "Execution") -> None:
         requests.row(lane.id).delete()
 
 
-def _due(map_: "Map") -> "QuerySet[ElementOutcome]":
-    return maps.elements_of(map_).filter(due_at__lte=Now(), lane=None)
+def _due(map_: "Map") -> "Rows[ElementOutcome]":
+    return maps.rows_of(map_, due_at__lte=0, lane=None)
+
+
+def _elements(**which: object) -> "Rows[ElementOutcome]":
+    return Rows(tables.ElementOutcome).filter(**which)

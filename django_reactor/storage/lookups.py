@@ -1,13 +1,14 @@
 """Rows picked by the values of their columns, in SQL that is built once for each shape.
 
 The ORM takes two or three times as long to build such a query as the database takes to run it.
-So what a run does at each lock, pause or wake-up goes through here, and the rest through the ORM.
+What runs do at each lock, pause, wake-up or batch goes through here, and the rest uses the ORM.
 """
 
 from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any, Generic, TypeVar
 
+from django.core.exceptions import ObjectDoesNotExist
 from django.db.models import Model
 
 from django_reactor.storage import sql
@@ -15,6 +16,7 @@ from django_reactor.storage.database import connection
 
 M = TypeVar("M", bound=Model)
 
+_COMPARISONS = {"lt": "<", "lte": "<=", "gte": ">="}
 #: For each column, how many values it may equal. None asks for NULL.
 _Tests = tuple[tuple[str, int | None], ...]
 #: Groups of tests, each with whether it excludes.
@@ -22,7 +24,10 @@ _Shape = tuple[tuple[bool, _Tests], ...]
 
 
 class Rows(Generic[M]):
-    """Reads like a QuerySet, with exact lookups only. A tuple of values matches any of them."""
+    """Reads like a QuerySet, with `__lt`, `__lte` and `__gte` for its only lookups.
+
+    A tuple matches any of its values. Timers and leases are given in seconds from now.
+    """
 
     __slots__ = ("_model", "_shape", "_values")
 
@@ -38,6 +43,7 @@ class Rows(Generic[M]):
     def values(
         self, *columns: str, order_by: str = "", limit: int = 0, lock: bool = False
     ) -> Sequence[Any]:
+        """`order_by` is as in "due_at -index"."""
         database, model = connection(), self._model
         lock &= database.features.has_select_for_update
         select = _select(database.vendor, model, self._shape, columns, order_by, limit, lock)
@@ -53,14 +59,32 @@ class Rows(Generic[M]):
     def first(self, **options: Any) -> M | None:
         return next(iter(self.objects(limit=1, **options)), None)
 
+    def get(self) -> M:
+        if (found := self.first()) is None:
+            raise ObjectDoesNotExist(f"No {self._model.__name__} matches {self._values}.")
+        return found
+
+    def exists(self) -> bool:
+        return bool(self.values(self._model._meta.pk.attname, limit=1))
+
+    def count(self) -> int:
+        database = connection()
+        with database.cursor() as cursor:
+            cursor.execute(
+                f"SELECT COUNT(*) FROM {self._matching()}", sql.adapted(database, self._values)
+            )
+            return int(cursor.fetchone()[0])
+
     def update(self, **columns: Any) -> int:
         update = _update(connection().vendor, self._model, self._shape, (*columns,))
         return _write(update, (*columns.values(), *self._values))
 
     def delete(self) -> None:
         """Only these rows: nothing cascades."""
-        where = _where(connection().vendor, self._shape)
-        _write(f"DELETE FROM {self._model._meta.db_table} WHERE {where}", self._values)
+        _write(f"DELETE FROM {self._matching()}", self._values)
+
+    def _matching(self) -> str:
+        return f"{self._model._meta.db_table} WHERE {_where(connection().vendor, self._shape)}"
 
     def _narrowed(self, columns: dict[str, Any], *, exclude: bool) -> "Rows[M]":
         tests, values = [], self._values
@@ -100,10 +124,11 @@ def _select(
     limit: int,
     lock: bool,
 ) -> str:
+    order = [sql.names(vendor, x.lstrip("-")) + " DESC" * (x[0] == "-") for x in order_by.split()]
     return (
         f"SELECT {sql.names(vendor, *columns)} FROM {model._meta.db_table}"
         f" WHERE {_where(vendor, shape)}"
-        + (f" ORDER BY {sql.names(vendor, order_by)}" if order_by else "")
+        + (f" ORDER BY {', '.join(order)}" if order else "")
         + (f" LIMIT {limit:d}" if limit else "")
         + (" FOR UPDATE" if lock else "")
     )
@@ -123,10 +148,13 @@ def _insert(vendor: str, model: type[Model], columns: tuple[str, ...]) -> str:
 
 @lru_cache
 def _where(vendor: str, shape: _Shape) -> str:
-    def test(name: str, count: int | None) -> str:
+    def test(lookup: str, count: int | None) -> str:
+        name, _, comparison = lookup.partition("__")
         column = sql.names(vendor, name)
         if count is None:
             return f"{column} IS NULL"
+        if comparison:
+            return f"{column} {_COMPARISONS[comparison]} {sql.placeholder(vendor, name)}"
         return f"{column} IN ({sql.placeholders(count)})" if count else "1 = 0"
 
     return " AND ".join(

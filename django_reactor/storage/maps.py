@@ -8,14 +8,15 @@ from typing import IO, TYPE_CHECKING, Any
 from uuid import UUID
 
 from django.db import connections, transaction
-from django.db.models import Manager, Q, QuerySet
+from django.db.models import Manager, QuerySet
 
 from django_reactor.conf import config
 from django_reactor.errors import UnstorableValue
 from django_reactor.statuses import ElementStatus
-from django_reactor.storage import codec, entries, statements, tables
+from django_reactor.storage import codec, entries, lookups, statements, tables
 from django_reactor.storage.digests import digest
 from django_reactor.storage.entries import Entry
+from django_reactor.storage.lookups import Rows
 
 if TYPE_CHECKING:
     from django_reactor.models import ElementOutcome, Map
@@ -39,11 +40,16 @@ def map_id(run_id: UUID, path: str) -> UUID:
 
 
 def get(run_id: UUID, path: str) -> "Map":
-    return tables.Map.objects.get(id=map_id(run_id, path))
+    return Rows(tables.Map).filter(id=map_id(run_id, path)).get()
 
 
-def refresh(map_: "Map") -> None:
-    map_.refresh_from_db(from_queryset=tables.Map.objects.all())
+def change(map_: "Map", **columns: object) -> None:
+    Rows(tables.Map).filter(id=map_.id).update(**columns)
+    map_.__dict__.update(columns)
+
+
+def rows_of(map_: "Map", **which: object) -> "Rows[ElementOutcome]":
+    return Rows(tables.ElementOutcome).filter(map_id=map_.id, **which)
 
 
 def elements_of(map_: "Map") -> "QuerySet[ElementOutcome]":
@@ -82,7 +88,7 @@ def drain_source(source: Any, name: str, spooled: IO[str]) -> int:
 
 
 def create(map_: "Map", spooled: IO[str]) -> None:
-    tables.Map.objects.bulk_create([map_])
+    lookups.insert(map_)
     spooled.seek(0)
     done = 0
     while lines := spooled.readlines(_INSERT_BYTES):
@@ -90,11 +96,10 @@ def create(map_: "Map", spooled: IO[str]) -> None:
         done += len(lines)
 
 
-def load(map_: "Map", rows: "QuerySet[ElementOutcome]") -> list[Element]:
+def load(map_: "Map", rows: "Rows[ElementOutcome]", order_by: str, limit: int = 0) -> list[Element]:
     """Elements with their records."""
-    elements = [
-        Element(*row) for row in rows.values_list("id", "index", "item", "status", "failure")
-    ]
+    columns = ("id", "index", "item", "status", "failure")
+    elements = [Element(*row) for row in rows.values(*columns, order_by=order_by, limit=limit)]
     begun = [element.id for element in elements if element.status != ElementStatus.PENDING]
     found = entries.of_elements(map_.execution_id, begun)
     for element in elements:
@@ -104,19 +109,16 @@ def load(map_: "Map", rows: "QuerySet[ElementOutcome]") -> list[Element]:
 
 def unfinished(map_: "Map") -> Iterator[Element]:
     """Lowest index first: those that have not ended, or not finished rolling themselves back."""
-    open_ = Q(owed_from=0) & ~Q(status=ElementStatus.SUCCEEDED)
+    open_ = rows_of(map_, owed_from=0).exclude(status=ElementStatus.SUCCEEDED.value)
     for start, end in windows(map_.cursor, map_.size):
-        rows = elements_of(map_).filter(open_, index__gte=start, index__lt=end)
-        yield from load(map_, rows.order_by("index"))
+        yield from load(map_, open_.filter(index__gte=start, index__lt=end), "index")
 
 
 def owing(map_: "Map", round_: int) -> Iterator[Element]:
     """Highest index first: those that this round of rollback has yet to visit."""
     for start, end in windows(0, map_.size):
-        rows = elements_of(map_).filter(
-            owed_from__lte=round_, index__gte=map_.size - end, index__lt=map_.size - start
-        )
-        yield from load(map_, rows.order_by("-index"))
+        rows = rows_of(map_, index__gte=map_.size - end, index__lt=map_.size - start)
+        yield from load(map_, rows.filter(owed_from__lte=round_), "-index")
 
 
 def windows(start: int, size: int) -> Iterator[tuple[int, int]]:
@@ -131,18 +133,15 @@ def windows(start: int, size: int) -> Iterator[tuple[int, int]]:
         start = end
 
 
-def move_cursor(map_: "Map", cursor: int) -> None:
-    map_.cursor = cursor
-    tables.Map.objects.filter(id=map_.id).update(cursor=cursor)
-
-
 def drop_unstarted(map_: "Map") -> None:
-    unstarted = elements_of(map_).filter(status=ElementStatus.PENDING)
-    unstarted.update(status=ElementStatus.NEVER_STARTED, owed_from=None, due_at=None, parked="")
+    unstarted = rows_of(map_, status=ElementStatus.PENDING.value)
+    unstarted.update(
+        status=ElementStatus.NEVER_STARTED.value, owed_from=None, due_at=None, parked=""
+    )
 
 
-def has_outstanding(map_: "Map") -> bool:
-    return elements_of(map_).filter(owed_from__isnull=False).exists()
+def outstanding(map_: "Map") -> "Rows[ElementOutcome]":
+    return rows_of(map_).exclude(owed_from=None)
 
 
 def half_rolled_back(run_id: UUID) -> list[tuple[int, str]]:

@@ -9,18 +9,13 @@ from uuid import UUID
 from django.db.models import Q, QuerySet
 
 from django_reactor.statuses import Kind, Request, Status, StepStatus
-from django_reactor.storage import codec, database, holds, interrupts, requests, tables
+from django_reactor.storage import codec, database, holds, interrupts, tables
 from django_reactor.storage.entries import Entry
 
 if TYPE_CHECKING:
     from django_reactor.models import Execution, StepRecord
 
 _ATTEMPT = ("path", "action", "status", "attempt", "started_at", "finished_at")
-
-
-def execution(execution_id: UUID) -> "Execution":
-    [found] = requests.row(execution_id).objects()
-    return found
 
 
 def records(run_id: UUID) -> "QuerySet[StepRecord]":

@@ -40,6 +40,8 @@ def test_an_inserted_row_reads_back_whole():
         ({"key": ()}, {"round": 9}, ""),
         ({"token": None}, {"round": 9}, "ab"),
         ({"kind": "run"}, {"token": None}, "c"),
+        ({"round__gte": 1}, {"round__lt": 1}, "bc"),
+        ({"round__lte": 0}, {"round": 9}, "a"),
         ({"kind": "run"}, {"round": 1, "key": "b"}, "ac"),
     ],
 )
@@ -49,6 +51,7 @@ def test_only_the_matching_rows_are_read_changed_and_deleted(wanted, unwanted, k
     ExecutionFactory(key="a", round=0, token=None)
     rows = Rows(Execution).filter(**wanted).exclude(**unwanted)
     assert "".join(key for (key,) in rows.values("key", order_by="key")) == keys
+    assert (rows.count(), rows.exists()) == (len(keys), bool(keys))
     assert rows.update(reason="picked") == len(keys)
     assert Execution.objects.filter(reason="picked", key__in=keys).count() == len(keys)
     rows.delete()
@@ -61,3 +64,11 @@ def test_a_timer_counts_from_the_databases_clock():
     run.refresh_from_db()
     assert before <= run.due_at - 60 + 0.001 <= database.now() + 0.002
     assert run.lease_until is None
+    assert [Rows(Execution).filter(due_at__lte=x).exists() for x in (0, 61)] == [False, True]
+
+
+def test_rows_come_in_the_order_asked_for():
+    for key, round_ in zip("abc", (1, 0, 1), strict=True):
+        ExecutionFactory(key=key, round=round_)
+    rows = Rows(Execution).filter(kind="run").objects(order_by="round -key", limit=2)
+    assert [row.key for row in rows] == ["b", "c"]

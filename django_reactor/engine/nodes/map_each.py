@@ -53,7 +53,7 @@ class MapNode(ParentNode[MapDefinition]):
                 if isinstance(answer := elements.roll_back(element, elements.frame(element)), Wait):
                     return answer
             frame.journal.flush()
-        return UNCLEAN if maps.has_outstanding(map_) else DONE
+        return UNCLEAN if maps.outstanding(map_).exists() else DONE
 
     def _run_here(self, frame: Frame, map_: "Map") -> Answer:
         elements, journal = self._elements(frame, map_), frame.journal
@@ -66,7 +66,7 @@ class MapNode(ParentNode[MapDefinition]):
             if isinstance(answer, Failed) and not self.step.fail_fast:
                 answer = elements.roll_back(element, inner)
             if isinstance(answer, Wait):
-                journal.defer(partial(maps.move_cursor, map_, element.index))
+                journal.defer(partial(maps.change, map_, cursor=element.index))
             if answer is not DONE and answer is not UNCLEAN:
                 return answer
         return DONE
