@@ -11,6 +11,7 @@ from typing import Annotated, Any, get_args, get_type_hints
 from pydantic import BaseModel, Field, SecretBytes, SecretStr, create_model
 from pydantic._internal._decorators import PydanticDescriptorProxy
 from pydantic.fields import FieldInfo
+from pydantic_core import SchemaError
 
 from django_reactor.definition.functions import allows_none
 from django_reactor.definition.validation import CONFIG, Validator
@@ -132,7 +133,7 @@ class Inputs:
     def _blaming_annotations(self) -> Iterator[None]:
         try:
             yield
-        except (NameError, TypeError, RuntimeError) as error:
+        except (NameError, TypeError, RuntimeError, SchemaError) as error:
             raise DefinitionError(
                 f"The inputs of {self.reactor.__name__} cannot be validated: {error}. "
                 "Each annotation must be importable at run time, at the top of its module."

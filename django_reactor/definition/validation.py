@@ -137,6 +137,8 @@ def _adapted(schema: Any) -> Any:
         return schema
     if model := _model_of(schema):
         return core_schema.no_info_plain_validator_function(partial(instances.instance_of, model))
+    if schema.get("type") == "generator":  # An `Iterable` is read now, since it must be stored.
+        schema = {**schema, "type": "list"}
     kept = ("default", "metadata") if isinstance(schema.get("type"), str) else ()
     adapted: Any = {k: v if k in kept else _adapted(v) for k, v in schema.items()}
     if schema.get("type") not in ("list", "tuple", "set", "frozenset"):
@@ -154,4 +156,6 @@ def _adapted(schema: Any) -> Any:
 
 def _model_of(schema: Any) -> type[Model] | None:
     is_class = type(schema) is dict and schema.get("type") == "is-instance"
-    return schema["cls"] if is_class and issubclass(schema["cls"], Model) else None
+    # For a Sequence, pydantic names the alias in `typing`, which is no class.
+    cls = schema["cls"] if is_class else None
+    return cls if isinstance(cls, type) and issubclass(cls, Model) else None

@@ -1,17 +1,18 @@
 """Inputs are annotated attributes, validated on construction."""
 
 import traceback
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from datetime import date
 from decimal import Decimal
-from typing import Annotated, ClassVar, Literal
+from typing import Annotated, ClassVar, Literal, Protocol
 from uuid import UUID, uuid4
 
 import pytest
 from django.core.validators import validate_email
 from pydantic import BaseModel, ConfigDict, Field, SecretStr, field_validator, model_validator
 
-from django_reactor import InputError, Reactor, ReactorError, step
+from django_reactor import DefinitionError, InputError, Reactor, ReactorError, step
 from django_reactor.models import Execution
 from tests.testapp.models import Account, Ticket, Widget
 
@@ -323,3 +324,35 @@ def test_one_bad_key_in_a_collection_is_named_by_its_place(bad):
     with pytest.raises(InputError) as raised:
         Audit.parse({"accounts": [account.pk, bad, account.pk]})
     assert [message[:2] for message in raised.value.errors["accounts"]] == ["1:"]
+
+
+@pytest.mark.django_db
+@pytest.mark.parametrize("annotation", [Sequence[int], Iterable[int], Collection[int]])
+def test_an_input_may_be_an_abstract_collection(annotation):
+    class Audit(Reactor):
+        numbers: annotation
+        look = step(lambda self, numbers: numbers)
+
+    assert Audit(numbers=[1, 2]).run().value == [1, 2]
+
+
+@pytest.mark.django_db
+def test_a_sequence_of_models_takes_primary_keys():
+    class Audit(Reactor):
+        accounts: Sequence[Account]
+        look = step(lambda self: None)
+
+    account = Account.objects.create()
+    assert Audit.parse({"accounts": [account.pk]}).accounts == [account]
+
+
+def test_an_annotation_that_cannot_be_checked_names_its_reactor():
+    class Gateway(Protocol):
+        def charge(self): ...
+
+    class Pay(Reactor):
+        gateway: Gateway
+        look = step(lambda self: None)
+
+    with pytest.raises(DefinitionError, match="The inputs of Pay cannot be validated"):
+        Pay(gateway=1)
