@@ -139,7 +139,7 @@ class OrderedLock(Limit):
 
     def __init__(self, key: Key, strict: bool = False) -> None:
         super().__init__(key)
-        self.strict = strict
+        self.strict = bool(strict)
 
 
 def wire_limits(given: object, scope: Scope) -> tuple[Limit, ...]:

@@ -124,6 +124,8 @@ class StepDefinition(Construct):
 
 class AsyncStepDefinition(StepDefinition):
     kind = "async_step"
+    #: Not cached, or the copy that its own run executes would inherit it.
+    hook_names = ""
 
     def wire_hooks(self, site: Site) -> None:
         super().wire_hooks(site)

@@ -92,3 +92,12 @@ def test_a_caller_that_gives_up_leaves_the_line(monkeypatch):
     assert reactor(tag="b").run().failure.exception_class == "LimitTimeout"
     drained(reactor(tag="c").start())
     assert logged() == ["work a", "work c"]
+
+
+@pytest.mark.parametrize("strict", [0, 1])
+def test_strict_may_be_a_number_as_from_an_environment_variable(strict):
+    class Ordered(Reactor):
+        post = step(lambda self: None, limits=(OrderedLock("ledger", strict=strict),))
+
+    run = Ordered().run()
+    assert (run.status, run.failure) == ("completed", None)

@@ -2,7 +2,9 @@
 
 import pytest
 
-from django_reactor import Failure, signals
+from django_reactor import Failure, Reactor, async_step, signals
+from django_reactor.models import StepRecord
+from django_reactor.testing import drain
 from tests.engine.scenarios.modes import MODES, assert_did, did, outstanding
 from tests.testapp.models import Effect
 from tests.testapp.reactors import scenarios as s
@@ -140,3 +142,19 @@ def test_a_reader_on_a_worker_parks(workers, eventually):
     assert "async result b" in run.waiting_for
     Effect.objects.record("go")
     assert workers.settle(run).value == "b"
+
+
+def test_a_units_record_names_its_compensate_though_another_run_failed_to_dispatch_it():
+    class Quotes(Reactor):
+        parts: int
+
+        @async_step(args={"share": lambda parts: 1 / parts})
+        def quote(self, share):
+            return share
+
+        quote.compensate(lambda self: None)
+
+    assert Quotes(parts=0).run().failed
+    Quotes(parts=1).run()
+    drain()
+    assert StepRecord.objects.get(execution__kind="unit").hooks == "compensate"
