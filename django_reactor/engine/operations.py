@@ -100,7 +100,9 @@ def recover(run_id: UUID, *, background: bool) -> Failure | None:
 
 def halt(run_id: UUID, reason: str) -> None:
     def ask() -> None:
-        holds.lock_keys_first(run_id)
+        # An owner releases its own holds.
+        if requests.row(run_id).filter(token=None, has_holds=True).exists():
+            holds.lock_keys_first(holds.of_run(run_id))
         run = locked(run_id)
         if run.status in FINISHED:
             raise InvalidState(f"Run {run.id} is {run.status} already, so it cannot be halted.")

@@ -52,16 +52,17 @@ class Writer:
         # The fence includes the requests, so they are read only when they have changed.
         expected = self._requests_seen & ~commit.unless_asked
         while not self._update(commit, expected):
-            found = self.read_requests()
-            if found is None or found == expected or found & commit.unless_asked:
+            found = self.read_requests(version=self.execution.version)
+            if found is None or found & commit.unless_asked:
                 return None
             expected = found
         self._requests_seen = expected & ~commit.answered
         return self._requests_seen
 
-    def read_requests(self) -> int | None:
+    def read_requests(self, **fence: int) -> int | None:
         """None if the lease is gone."""
-        own = Rows(tables.Execution).filter(id=self.execution.id, token=self.execution.token)
+        execution = self.execution
+        own = Rows(tables.Execution).filter(id=execution.id, token=execution.token, **fence)
         # Without a lock, MySQL might answer from its transaction's snapshot.
         for (requests,) in own.values("requests", lock=self.database.in_atomic_block):
             self._requests_seen = int(requests)

@@ -107,14 +107,24 @@ def release_mutexes_under(run_id: UUID, prefix: str) -> None:
         release(_holds(id=ids[start : start + _CHUNK]))
 
 
-def lock_keys_first(run_id: UUID) -> None:
-    """For whoever will lock a run and then release its holds.
+def lock_keys_first(holds: "Rows[Hold]") -> None:
+    """For whoever will lock a run and then release these holds.
 
     A release locks its key and then the run that it wakes, and would deadlock with the reverse.
     """
-    live = of_run(run_id).filter(state=(HELD, WAITING)).values("digest", limit=_CHUNK)
-    for digest in sorted({digest for (digest,) in live}):
+    for digest in _live_keys(holds):
         Rows(tables.HoldKey).filter(digest=digest).values("digest", lock=True)
+
+
+def try_keys_first(holds: "Rows[Hold]") -> bool:
+    """The same without waiting. Says whether it got them all."""
+    keys = tables.HoldKey.objects.filter(digest__in=_live_keys(holds))
+    return len(keys.select_for_update(skip_locked=True)) == keys.count()
+
+
+def _live_keys(holds: "Rows[Hold]") -> list[UUID]:
+    live = holds.filter(state=(HELD, WAITING)).values("digest", limit=_CHUNK)
+    return sorted({digest for (digest,) in live})
 
 
 def describe(hold: "Hold") -> str:
@@ -150,12 +160,14 @@ def _join_line(holder: Holder, claim: Claim) -> "Hold":
 
 
 def _advance_lines(digests: set[UUID], broken: Container[UUID] = ()) -> None:
-    """Answer the waiters of these keys, and drop the rows of keys that nobody waits for."""
+    """Answer the waiters of these keys, and drop the rows of keys that nobody uses."""
     answered: list[Hold] = []
     unwanted = []
     for digest in digests:
-        if (waiter := _first_waiter(digest)) is None:
+        if not _holds(digest=digest, state=(HELD, WAITING)).exists():
             unwanted.append(digest)
+            continue
+        if (waiter := _first_waiter(digest)) is None:
             continue
         ahead = _served(digest)
         if digest in broken or SPENT in ahead:

@@ -59,8 +59,10 @@ class Reaper:
         with write_transaction():
             if (seen := still_lapsed.first()) is None:
                 return
-            if seen.in_caller and seen.has_holds:
-                holds.lock_keys_first(seen.id)
+            # A transaction that keeps a key locked must not hold up the other takeovers.
+            mutexes = holds.mutexes(holds.of_run(seen.id))
+            if seen.in_caller and seen.has_holds and not holds.try_keys_first(mutexes):
+                return
             # A locked row is being committed to, so its owner may well be alive.
             run = tables.Execution.objects.filter(id=seen.run_id)
             if run.select_for_update(skip_locked=True).values_list("id").first() is None:
@@ -82,7 +84,7 @@ def resign(execution: "Execution", termination: Failure) -> None:
 
     def revoke() -> None:
         if execution.in_caller and execution.has_holds:
-            holds.lock_keys_first(execution.id)
+            holds.lock_keys_first(holds.mutexes(holds.of_run(execution.id)))
         requests.lock(execution.run_id)
         if (own := requests.lock(execution.id, whole=True)) and own.token == execution.token:
             _orphan(own, termination)

@@ -1,15 +1,15 @@
 """Each race is run once for every moment at which the rival can cut in."""
 
+import itertools
 from functools import partial
-from uuid import uuid4
+from unittest.mock import patch
 
 import pytest
-from django.db import OperationalError, connection, transaction
+from django.db import OperationalError
 
-from django_reactor import AlreadyResumed, InvalidState, Lock, Run
-from django_reactor.engine.guard import claim_of
-from django_reactor.models import Execution, Hold, HoldKey, Interrupt, StepRecord
-from django_reactor.storage import database, holds, schedule
+from django_reactor import AlreadyResumed, InvalidState, Run
+from django_reactor.models import Execution, Hold, Interrupt, StepRecord
+from django_reactor.storage import commits, database, requests, schedule
 from django_reactor.testing import drain
 from tests.guarantees import effort
 from tests.guarantees.reactors import LOG, Approves, Declines, Locks, Pays, Reads, Ships, Signs
@@ -143,36 +143,21 @@ def test_an_owner_that_was_taken_over_writes_and_starts_nothing_more():
         assert len(LOG[run.id]) <= 3
 
 
-@pytest.mark.postgresql
-@pytest.mark.parametrize("ending", ["halt", "abort"])
-def test_ending_a_waiter_as_its_lock_is_released_is_no_deadlock(ending):
-    def end(run):
-        return run.halt() if ending == "halt" else take_over(run.id)
+def test_a_wake_up_after_a_commit_whose_answer_was_lost_does_not_cost_the_lease():
+    send = commits.Writer._send
 
-    def note_errors(execute, *arguments):
-        try:
-            return execute(*arguments)
-        except OperationalError as error:
-            errors.append(error)
-            raise
+    def losing_the_first_answer(*arguments):
+        written = send(*arguments)
+        if next(writes) == 0:
+            raise OperationalError("connection closed")
+        return written
 
-    def watched(call):
-        with connection.execute_wrapper(note_errors):
-            return call()
-
-    errors = []
-    for race in races(moments=["statement"]):
-        holder, waiter = Locks().start(), Locks().start()
-        with transaction.atomic():
-            for run in (holder, waiter):
-                holds.take(holds.Holder(run.id, None, "charge"), [claim_of(Lock("k"), "k", None)])
-        as_a_caller = {"in_caller": True, "token": uuid4()} if ending == "abort" else {}
-        Execution.objects.filter(id=waiter.id).update(
-            status="waiting", due_at=None, has_holds=True, **as_a_caller
-        )
-        release = partial(database.transact, partial(holds.release, holds.of_run(holder.id)))
-        race.between(partial(watched, release), partial(watched, partial(end, waiter)))
-        assert waiter.refresh().status == {"halt": "halted", "abort": "aborted"}[ending]
-        assert not Hold.objects.exists()
-        assert not HoldKey.objects.exists()
-        assert errors == []
+    for race in races():
+        run, writes = Pays().start(), itertools.count()
+        wake = partial(database.transact, partial(requests.wake, run.id, None))
+        claimed = schedule.claim(run.id)
+        wake()
+        claimed.refresh_from_db()
+        with patch.object(commits.Writer, "_send", losing_the_first_answer):
+            race.between(partial(carry, claimed), wake)
+        assert run.refresh().status == "completed"
