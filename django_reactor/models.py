@@ -177,6 +177,7 @@ class Map(models.Model):
     path = models.TextField()
     size = models.IntegerField()
     fan_out = models.BooleanField(default=False)
+    fail_fast = models.BooleanField(default=True)
     #: Where the elements that nobody has taken begin, or in a rollback where they end.
     cursor = models.IntegerField(default=0)
     #: The round of rollback that lanes are working on. Null while they go forward.

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Unpack
 
+from django_reactor.definition import paths
 from django_reactor.definition.construct import Construct, Options, Site
 from django_reactor.definition.sources import Reader, Source
 from django_reactor.errors import CodeMismatch, DefinitionError, suggest
@@ -136,6 +137,10 @@ class SwitchDefinition(WithChildren):
     @property
     def children(self) -> Sequence["Plan"]:
         return [branch.plan for branch in self.branches]
+
+    @property
+    def outlined_children(self) -> Sequence[tuple[str, "Plan"]]:
+        return [(paths.case(label), child.plan) for label, child in self._labelled.items()]
 
 
 class MapDefinition(WithChild):

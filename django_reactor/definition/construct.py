@@ -123,6 +123,11 @@ class Construct:
         """The plans that run as part of this construct."""
         return ()
 
+    @property
+    def outlined_children(self) -> Sequence[tuple[str, "Plan"]]:
+        """Each with what tells it from the others in an outline."""
+        return [("", child) for child in self.children]
+
     def has_hook(self, action: str) -> bool:
         """Whether rolling this back by `action` can call any of the user's code."""
         return any(child.has_hooks for child in self.children)

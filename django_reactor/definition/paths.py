@@ -3,6 +3,7 @@
 import re
 
 _INDEX = re.compile(r"\[(\d+)\]")
+_PART = re.compile(r"\[?[^.\[]+")
 
 
 def top_step(path: str) -> str:
@@ -17,3 +18,14 @@ def element_index(path: str) -> int | None:
 
 def without_indexes(path: str) -> str:
     return _INDEX.sub("", path)
+
+
+def case(label: str) -> str:
+    """In an outline this follows a switch's name, since its cases may have steps named alike."""
+    return f"({'_'.join(label.split())})"
+
+
+def in_different_elements(one: str, other: str) -> bool:
+    """Whether they part at the index of one map. Only such steps can run at the same time."""
+    parts = zip(_PART.findall(one), _PART.findall(other), strict=False)
+    return next((x.startswith("[") and y.startswith("[") for x, y in parts if x != y), False)

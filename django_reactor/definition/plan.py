@@ -107,7 +107,11 @@ class Plan:
     @cached_property
     def outline(self) -> str:
         """The paths of all its steps. A run keeps this, to tell which code can carry it."""
-        return " ".join(sorted(set(self.walk())))
+        found = [*self.steps]
+        for name, step in self.steps.items():
+            for case, child in step.outlined_children:
+                found += [f"{name}{case}.{path}" for path in child.outline.split()]
+        return " ".join(sorted(found))
 
     @cached_property
     def has_hooks(self) -> bool:

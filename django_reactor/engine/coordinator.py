@@ -1,5 +1,8 @@
 """Walks one reactor's plan forward, or its records back. It never asks what kind a step is."""
 
+from collections.abc import Iterable
+from contextlib import suppress
+
 from django_reactor.engine import nodes, reactor_limits
 from django_reactor.engine.answers import DONE, UNCLEAN, Answer, Failed, Halted, Wait
 from django_reactor.engine.frame import Frame
@@ -9,12 +12,21 @@ from django_reactor.statuses import StepStatus
 
 def run(frame: Frame) -> Answer:
     """Carry a reactor forward from wherever its records end. A failure is not yet rolled back."""
+    if added := frame.plan.inputs.generated.difference(frame.inputs):
+        _keep_defaults(frame, added)
     return _recorded_ending(frame) or reactor_limits.around_run(frame, _run_steps)
 
 
 def roll_back(frame: Frame) -> Answer:
     """Undo or compensate whatever a reactor still owes, newest first."""
     return reactor_limits.around_rollback(frame, _roll_back_steps)
+
+
+def _keep_defaults(frame: Frame, added: Iterable[str]) -> None:
+    """For inputs that a deploy added, whose factories would give an undo another value."""
+    for name in added:
+        with suppress(Exception):  # A step that reads the input meets this again, and records it.
+            frame.amend_inputs({name: frame.tree(name)})
 
 
 def _run_steps(frame: Frame) -> Answer:

@@ -6,9 +6,9 @@ from django_reactor.definition import paths
 from django_reactor.definition.construct import Construct
 from django_reactor.definition.plan import Plan
 from django_reactor.definition.validation import Validator
-from django_reactor.engine.history import COMPENSATE, RUN, SUCCESSES
+from django_reactor.engine.history import COMPENSATE, RUN, STARTED, SUCCESSES
 from django_reactor.errors import CodeMismatch
-from django_reactor.storage import codec, tables
+from django_reactor.storage import codec, reading
 
 if TYPE_CHECKING:
     from django_reactor.models import Execution
@@ -64,7 +64,12 @@ def default_added_since(plan: Plan, name: str) -> codec.Tree:
             f"{plan.name} now needs {name!r}, which this run does not have. "
             "If it is a new input, give it a default; if it was renamed, restore its name."
         )
-    default = field.get_default(call_default_factory=True, validated_data={})
+    if field.default_factory_takes_validated_data:
+        raise CodeMismatch(
+            f"The default of {name!r} in {plan.name} is made from other inputs as a run starts, "
+            "and this run is older. Give it a default that stands alone."
+        )
+    default = field.get_default(call_default_factory=True)
     if field.validate_default:
         default = Validator(field.annotation, f"default for {name}").validate(default)
     return codec.encode(default, name)
@@ -74,14 +79,20 @@ def _begun(run: "Execution", gone: set[str]) -> tuple[list[str], list[str]]:
     """Those of `gone` that were attempted, and those left half done with a compensate owed."""
     if not gone:
         return [], []
-    attempted, owed = set(), {}
-    records = tables.StepRecord.objects.filter(execution_id=run.id, action=RUN).order_by("id")
+    records, owed = reading.records(run.id).filter(action=RUN), {}
+    chosen = records.filter(kind="switch", status=STARTED).values_list("path", "value")
+    cases = {path: paths.case(codec.loads(label)) for path, label in chosen}
     for path, status, attempt, hooks in records.values_list("path", "status", "attempt", "hooks"):
-        if (step := paths.without_indexes(path)) in gone and (attempt or hooks):
-            attempted.add(step)
-            owed[path] = status not in SUCCESSES and COMPENSATE in hooks
-    unfinished = {paths.without_indexes(path) for path, owes in owed.items() if owes}
-    return sorted(attempted - unfinished), sorted(unfinished)
+        if (step := _as_outlined(path, cases)) in gone and (attempt or hooks):
+            owed[step, path] = status not in SUCCESSES and COMPENSATE in hooks
+    unfinished = {step for (step, _), owes in owed.items() if owes}
+    return sorted({step for step, _ in owed} - unfinished), sorted(unfinished)
+
+
+def _as_outlined(path: str, cases: dict[str, str]) -> str:
+    parent, dot, name = path.rpartition(".")
+    above = _as_outlined(parent, cases) + cases.get(parent, "") if dot else ""
+    return above + dot + paths.without_indexes(name)
 
 
 def _listed(names: list[str]) -> str:

@@ -42,7 +42,7 @@ def carry_in_caller(run: "Execution", plan: Plan | None = None) -> Failure | Non
 
 
 def _carry(carrier: Carrier) -> None:
-    with carrier.journal:
+    with carrier.journal, codec.noting_secrets():
         announcements.tell(announcements.observer.carry_started, carrier.execution)
         try:
             while not _walk_and_settle(carrier):

@@ -8,20 +8,18 @@ from pydantic import BaseModel
 
 from django_reactor.definition.children import MapDefinition
 from django_reactor.definition.outcomes import Failure
-from django_reactor.engine import coordinator, history, values
+from django_reactor.engine import coordinator, deploys, history, values
 from django_reactor.engine.answers import DONE, Answer, Failed, Halted, Repeat, Wait
 from django_reactor.engine.frame import Frame, Held, blocked_by
-from django_reactor.engine.history import FAILED, RUN, STARTED, UNDO, WHOLE
+from django_reactor.engine.history import FAILED, RUN, UNDO, WHOLE
 from django_reactor.engine.owner import Owner
 from django_reactor.engine.values import Trees
 from django_reactor.statuses import ElementStatus
-from django_reactor.storage import codec, failures, holds, maps
+from django_reactor.storage import codec, failed_maps, failures, holds
 from django_reactor.storage.entries import Entry
 from django_reactor.storage.journal import Journal
 from django_reactor.storage.maps import Element
 
-#: Stored for an element whose validation changed its inputs or filled in defaults.
-_INPUTS = "<inputs>"
 #: Elements that call no code make no commit of their own, so their changes are sent in groups.
 _MAX_BACKLOG = 16
 
@@ -50,8 +48,6 @@ class Elements:
         inputs = {**self.shared, self.step.item: codec.loads(element.item)}
         prefix, place = f"{self.path}[{element.index}].", (element.id, element.index)
         ledger = history.fold(element.entries)
-        if whole := ledger[prefix].get(WHOLE):
-            inputs |= whole.arguments.get(_INPUTS, {})
         return Frame(
             self.owner, self.plan, inputs, ledger, prefix, place, self.held, self.past_pivot
         )
@@ -104,10 +100,7 @@ class Elements:
                 raise
             return Failed(frame.failure_of(error))
         if changed:
-            frame.inputs |= changed
-            entry = frame.entry(None)
-            entry.arguments = codec.dumps({_INPUTS: changed})
-            frame.record(entry, STARTED)
+            frame.amend_inputs(changed)
         return None
 
     def _changed_inputs(self, given: Trees) -> Trees:
@@ -118,7 +111,12 @@ class Elements:
             inputs.validator.assign(model, item, codec.decode_unfetched(given[item]))
             tree = codec.encode(getattr(model, item), item)
             return changed if _identical(tree, given[item]) else {**changed, item: tree}
-        model = values.validate_inputs(self.plan, given)
+        # A deploy may have changed the child's inputs since the map fixed what they share.
+        for name, field in inputs.fields.items():
+            if field.required and name not in given:
+                deploys.default_added_since(self.plan, name)
+        known = {name: tree for name, tree in given.items() if name in inputs.fields}
+        model = values.validate_inputs(self.plan, known)
         trees = values.encode_fields(model)
         changed = {n: t for n, t in trees.items() if n not in given or not _identical(t, given[n])}
         if inputs.independent:
@@ -129,7 +127,7 @@ class Elements:
 def report_unfinished_rollbacks(journal: Journal) -> None:
     """For a halt: a failed element that was waiting to retry a hook must not be forgotten."""
     run = journal.execution
-    for element_id, path in maps.half_rolled_back(run.id):
+    for element_id, path in failed_maps.half_rolled_back(run.id).items():
         cause = Failure("The run was halted before this failed element had rolled back.")
         entry = Entry(element_id, f"{path}.", "reactor", UNDO, 0, run.round, "", status=FAILED)
         entry.failure = failures.dumps(failures.placed(cause, run.reactor, path))

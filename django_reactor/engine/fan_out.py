@@ -8,7 +8,17 @@ from django_reactor.definition.children import MapDefinition
 from django_reactor.engine.answers import DONE, FOR_A_WORKER, Answer, Failed, Halted, Wait
 from django_reactor.engine.frame import Frame, blocked_by
 from django_reactor.statuses import Request, Status
-from django_reactor.storage import codec, failures, holds, lanes, maps, marks, requests, tables
+from django_reactor.storage import (
+    codec,
+    failed_maps,
+    failures,
+    holds,
+    lanes,
+    maps,
+    marks,
+    requests,
+    tables,
+)
 from django_reactor.storage.digests import digest
 
 if TYPE_CHECKING:
@@ -39,15 +49,17 @@ class FanOut:
             return Failed(failures.loads(map_.failure))
         if map_.halted:
             # An element still running may yet fail, and a failure beats a halt.
-            settling = lanes.stop(self.run_id, Request.DRAIN, map_.path)
-            return self.busy if settling else Halted(map_.halt_reason)
+            if lanes.stop(self._lanes() + lanes.nested_in(map_), Request.DRAIN):
+                return self.busy
+            failure = failed_maps.nested_failure(map_)
+            return Failed(failures.loads(failure)) if failure else Halted(map_.halt_reason)
         return self._keep_lanes_going() or DONE
 
     def _supervise_rollback(self) -> Wait | None:
         map_, owner = self._locked_map(), self.frame.owner
         if map_.round != owner.execution.round or owner.in_caller:
             # Elements in flight settle first, or one could succeed after the rollback passed it.
-            if lanes.stop(self.run_id, Request.DRAIN, map_.path):
+            if lanes.stop(self._lanes(), Request.DRAIN):
                 return self.busy
             lanes.turn_back(map_, owner.execution.round)
         if not owner.in_caller:
@@ -62,6 +74,8 @@ class FanOut:
         left = lanes.survey(self.map)
         until = None if left.due_in is None else time.time() + left.due_in
         if Status.BLOCKED in left.parked and not (Status.WAITING in left.parked and until):
+            if lanes.nested_in(self.map):
+                return self.busy  # Blocking gives up the locks that those lanes work under.
             # The others may be waiting for a limit that the blocked one keeps.
             return blocked_by(failures.loads(lanes.first_blocking_failure(self.map)))
         if left.lanes or Status.WAITING in left.parked:
@@ -69,6 +83,9 @@ class FanOut:
         if left.parked:
             return Wait(f"resumes of the elements of {self.map.path}", Status.PAUSED, until)
         return None
+
+    def _lanes(self) -> "list[Execution]":
+        return lanes.live(self.run_id, self.map.path)
 
     def _locked_map(self) -> "Map":
         requests.lock(self.run_id)

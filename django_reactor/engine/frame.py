@@ -29,6 +29,9 @@ from django_reactor.storage.entries import Entry
 #: For each key that an enclosing reactor holds: None to re-enter it, or the stand-in to borrow.
 Held = dict[UUID, UUID | None]
 
+#: Stored with a reactor's own records: the inputs that differ from those that it was given.
+_AMENDED = "<inputs>"
+
 
 class Frame:
     def __init__(
@@ -48,6 +51,8 @@ class Frame:
         self.held = held or {}
         self.past_pivot = past_pivot
         self.histories = ledger[prefix]
+        if whole := self.histories.get(WHOLE):
+            self.inputs = inputs | whole.arguments.get(_AMENDED, {})
         self.results: Trees = {}
         for name, step_history in self.histories.items():
             if (last := step_history.last()) and last.status in history.SUCCESSES:
@@ -107,6 +112,13 @@ class Frame:
         path = self.prefix + step.name
         return Entry(self.element_id, path, step.kind, action, attempt, round_, step.hook_names)
 
+    def amend_inputs(self, changed: Trees) -> None:
+        stored, entry = self.history(WHOLE).arguments, self.entry(None)
+        stored[_AMENDED] = stored.get(_AMENDED, {}) | changed
+        self.inputs = self.inputs | changed
+        entry.arguments = codec.dumps({_AMENDED: stored[_AMENDED]})
+        self.record(entry, history.STARTED)
+
     def write(self, entry: Entry, status: str) -> None:
         """Put `entry` in the next commit. `note` it once that cannot be rolled back."""
         entry.status, entry.finished_at = str(status), timezone.now()
@@ -147,9 +159,7 @@ class Frame:
 
     def failure_of(self, error: BaseException, name: str = WHOLE) -> Failure:
         arguments = self.history(name).arguments
-        secrets = codec.secrets_in(
-            [*self.inputs.values(), *self.results.values(), *arguments.values()]
-        )
+        secrets = codec.secrets_in([self.inputs, self.results, arguments, codec.secrets_read()])
         path = (self.prefix + name).removesuffix(".")
         return failures.placed(failures.capture(error, secrets), self.owner.execution.reactor, path)
 

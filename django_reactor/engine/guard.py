@@ -60,12 +60,16 @@ class Guard:
     def claims(self) -> list[tuple[Limit, Claim]]:
         stored = self.history.arguments.get(KEYS, {})
         started_at = self.frame.owner.execution.created_at
-        keys = {}
-        for place, limit in enumerate(self.limits):
-            label = f"{place} {limit.kind}"
-            keys[label] = stored.get(label) or key_of(limit, self.frame.read, started_at)
+        keys, claims = {}, []
+        for kind in dict.fromkeys(limit.kind for limit in self.limits):
+            alike = [limit for limit in self.limits if limit.kind == kind]
+            keys[kind] = stored.get(kind, ())
+            # Once a deploy has added or removed one, nothing says which stored key is whose.
+            if len(keys[kind]) != len(alike):
+                keys[kind] = [key_of(limit, self.frame.read, started_at) for limit in alike]
+            claims += [(x, claim_of(x, *key)) for x, key in zip(alike, keys[kind], strict=True)]
         self.history.arguments[KEYS] = keys
-        return [(x, claim_of(x, *key)) for x, key in zip(self.limits, keys.values(), strict=True)]
+        return claims
 
     def hold(self, *, for_ever: bool = False) -> Answer | None:
         """Take every limit that is a row. None means that they are held."""
@@ -130,7 +134,7 @@ class Guard:
 
     def _take(self, claims: list[Claim]) -> "Hold | None":
         obstacle = holds.take(self.holder, claims)
-        if obstacle and obstacle.kind in holds.MUTEXES and self.frame.owner.execution.parent_id:
+        if obstacle and self.frame.owner.execution.parent_id:
             # If this is an async unit, its reader may hold that very key, and must be told.
             requests.wake_reader(self.holder.run_id)
         return obstacle
@@ -144,12 +148,18 @@ class Guard:
             return wait
         deadline = self.history.deadline(self.action, owner.execution.round, wait.reason)
         if deadline is None:
-            entry = self.frame.entry(self.step, self.action)
-            deadline = entry.wake_at = owner.now() + patience
-            entry.value = codec.dumps(wait.reason)
-            self.frame.record(entry, StepStatus.WAITING)
+            deadline = owner.now() + patience
+            self._record_deadline(wait, deadline)
         if owner.now() >= deadline:
+            if self.step is None:
+                # No failure is recorded in its own history, and recover() must wait afresh.
+                self._record_deadline(wait, None)
             raise LimitTimeout(f"Gave up after {patience:g} s of waiting for {wait.reason}.")
         until = min(deadline, wait.until or deadline)
         timed = Wait(wait.reason, until=until, throttle=wait.throttle)
         return owner.wait(timed, self.action, for_timer=wait.throttle is not None)
+
+    def _record_deadline(self, wait: Wait, deadline: float | None) -> None:
+        entry = self.frame.entry(self.step, self.action)
+        entry.value, entry.wake_at = codec.dumps(wait.reason), deadline
+        self.frame.record(entry, StepStatus.WAITING)

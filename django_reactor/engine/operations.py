@@ -13,6 +13,7 @@ from django_reactor.errors import CodeMismatch, InvalidState, RunNotFound
 from django_reactor.statuses import FINISHED, Kind, Request, Status
 from django_reactor.storage import (
     database,
+    failed_maps,
     holds,
     interrupts,
     lanes,
@@ -80,7 +81,7 @@ def recover(run_id: UUID, *, background: bool) -> Failure | None:
             raise InvalidState(str(error)) from None
         lanes.unpark(run.id)
         for path in interrupts.pending_paths(run.id):
-            if paths.without_indexes(path) not in outline.split():
+            if paths.without_indexes(path) not in plan.walk():
                 interrupts.close(run.id, path)
         requests.change(
             run,
@@ -107,7 +108,7 @@ def halt(run_id: UUID, reason: str) -> None:
         if run.status in FINISHED:
             raise InvalidState(f"Run {run.id} is {run.status} already, so it cannot be halted.")
         refuse_rollback(run, "halted")
-        if run.has_side_rows and lanes.has_failed(run.id):
+        if run.has_side_rows and failed_maps.will_fail_the_run(run.id):
             raise InvalidState(f"An element of run {run.id} has failed, so it cannot be halted.")
         requests.change(run, requests=run.requests | int(Request.HALT), reason=readable(reason))
         if run.token:

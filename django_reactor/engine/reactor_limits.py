@@ -42,7 +42,8 @@ def around_rollback(frame: Frame, roll_back_steps: Walk) -> Answer:
 
 
 def _enter(frame: Frame, guard: Guard) -> Answer | None:
-    has_begun = any(KEYS in entry.arguments for entry in guard.history.entries)
+    stored = (entry.arguments for entry in guard.history.entries if entry.arguments)
+    has_begun = any(KEYS in codec.loads(arguments) for arguments in stored)
     try:
         if answer := guard.hold(for_ever=has_begun) or (None if has_begun else guard.pace()):
             return answer

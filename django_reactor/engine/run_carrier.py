@@ -1,5 +1,6 @@
 """Carries a run or an async unit: answers requests, walks its reactor, and parks or ends it."""
 
+from functools import partial
 from typing import Any
 
 from django_reactor.definition import paths
@@ -15,7 +16,9 @@ from django_reactor.storage import (
     announcements,
     codec,
     entries,
+    failed_maps,
     failures,
+    holds,
     lanes,
     reading,
     requests,
@@ -114,7 +117,7 @@ class RunCarrier(Carrier):
     def _halt(self) -> Answer | None:
         if self._lanes_are_stopping():
             return _LANES_STOPPING
-        if self.execution.has_side_rows and lanes.has_failed(self.execution.id):
+        if self.execution.has_side_rows and failed_maps.will_fail_the_run(self.execution.id):
             # An element that was in flight has failed, and a failure beats a halt.
             self._overrule(Request.HALT)
             return None
@@ -124,6 +127,11 @@ class RunCarrier(Carrier):
         execution = self.execution
         if self._lanes_are_stopping():
             return _LANES_STOPPING
+        self.journal.flush()
+        if execution.has_holds and reading.failed_hook_records(execution).exists():
+            # The new round begins further up, and may need a lock that the last round had reached.
+            inner = holds.mutexes(holds.of_run(execution.id)).exclude(path="")
+            self.journal.defer(partial(holds.release, inner))
         self.journal.answer(_STOPS)
         self._acting_on = 0
         ending = Status(execution.ending or Status.UNDONE)
@@ -151,7 +159,7 @@ class RunCarrier(Carrier):
 
         def stop() -> bool:
             requests.lock(self.execution.id)
-            return lanes.stop(self.execution.id, Request.HALT)
+            return lanes.stop(lanes.live(self.execution.id), Request.HALT)
 
         return self.journal.transact(stop)
 

@@ -46,6 +46,8 @@ def finishing(journal: Journal, answer: Answer, value: codec.Tree) -> Settlement
 
     def tidy() -> None:
         if run.has_holds:
+            if halted:
+                holds.free_unused_periods(run.id)
             rolled_back_whole = run.ending and answer is DONE
             holds.release(holds.of_run(run.id), periods="free" if rolled_back_whole else "spend")
         if run.has_side_rows:

@@ -48,7 +48,7 @@ def _refuse_deadlock(frame: Frame, name: str, unit: "Execution") -> None:
     waiting = holds.of_run(unit.id).filter(state=holds.WAITING).objects()
     wanted = [*waiting, *(run_rows.first_claims(unit) if unit.version == 0 else ())]
     for claim in wanted:
-        if claim.digest in frame.held and claim.capacity == 1:
+        if claim.digest in frame.held and claim.capacity == 1 and claim.kind in holds.TAKING_ORDER:
             raise InvalidState(
                 f"Deadlock: this run holds the {claim.kind} {claim.key!r} and reads {name!r}, an "
                 "async unit that needs it too. Use compose(), which shares its parent's locks, "

@@ -289,6 +289,7 @@ class Migration(migrations.Migration):
                 ("path", models.TextField()),
                 ("size", models.IntegerField()),
                 ("fan_out", models.BooleanField(default=False)),
+                ("fail_fast", models.BooleanField(default=True)),
                 ("cursor", models.IntegerField(default=0)),
                 ("round", models.IntegerField(blank=True, null=True)),
                 ("failure", models.TextField(blank=True, default="")),

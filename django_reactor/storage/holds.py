@@ -8,6 +8,9 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal
 from uuid import UUID
 
+from django.db.models import Q
+
+from django_reactor.definition import paths
 from django_reactor.definition.limits import Lock, OrderedLock, Period, Semaphore
 from django_reactor.storage import database, lookups, requests, statements, tables
 from django_reactor.storage.lookups import Rows
@@ -73,8 +76,9 @@ def take(holder: Holder, claims: Sequence[Claim]) -> "Hold | None":
             break
         if claim.digest not in mine:
             mine[claim.digest] = _join_line(holder, claim)
-        if obstacle is None and mine[claim.digest].state in (WAITING, REFUSED):
-            obstacle = mine[claim.digest]
+        hold = mine[claim.digest]
+        if obstacle is None and hold.state in (WAITING, REFUSED) and not _inherit(holder, hold):
+            obstacle = hold
     if unused := {claim.digest for claim in claims} - mine.keys():
         _advance_lines(unused)
     return obstacle
@@ -102,9 +106,31 @@ def release(holds: "Rows[Hold]", *, failed: bool = False, periods: Periods = "ke
 
 def release_mutexes_under(run_id: UUID, prefix: str) -> None:
     rows = mutexes(of_run(run_id)).values("id", "path")
-    ids = tuple(hold_id for hold_id, path in rows if path.startswith(prefix))
+    _release_ids([hold_id for hold_id, path in rows if path.startswith(prefix)])
+
+
+def free_unused_periods(run_id: UUID) -> None:
+    """A halt spends the run's own, but a step or child that never started is still to be done."""
+    claimed = of_run(run_id).filter(kind=Period.kind, state=HELD).exclude(path="").objects()
+    if unused := [hold.id for hold in claimed if not _has_begun(hold)]:
+        lock_keys_first(of_run(run_id))
+        _release_ids(unused, "free")
+
+
+def _has_begun(hold: "Hold") -> bool:
+    work = Q(attempt__gt=0) | Q(kind__in=("map", "interrupt", "sleep"))
+    records = tables.StepRecord.objects.filter(
+        work, execution_id=hold.execution_id, element_id=hold.element_id
+    )
+    is_a_step = not hold.path.endswith(".")
+    return records.filter(
+        Q(path=hold.path) if is_a_step else Q(path__startswith=hold.path)
+    ).exists()
+
+
+def _release_ids(ids: list[int], periods: Periods = "keep") -> None:
     for start in range(0, len(ids), _CHUNK):
-        release(_holds(id=ids[start : start + _CHUNK]))
+        release(_holds(id=(*ids[start : start + _CHUNK],)), periods=periods)
 
 
 def lock_keys_first(holds: "Rows[Hold]") -> None:
@@ -157,6 +183,22 @@ def _join_line(holder: Holder, claim: Claim) -> "Hold":
     )
     lookups.insert(hold)
     return hold
+
+
+def _inherit(holder: Holder, waiting: "Hold") -> bool:
+    """Take over the run's own hold from a place that it has left, as after a deploy moved a limit.
+
+    That place would never release it, so the run would wait for itself.
+    """
+    if waiting.state != WAITING:
+        return False
+    for held in _holds(digest=waiting.digest, state=HELD).objects():
+        is_own = held.execution_id == holder.run_id
+        if is_own and not paths.in_different_elements(held.path, holder.path):
+            holder.holds().filter(digest=waiting.digest).delete()
+            _holds(id=held.id).update(element_id=holder.element_id, path=holder.path)
+            return True
+    return False
 
 
 def _advance_lines(digests: set[UUID], broken: Container[UUID] = ()) -> None:

@@ -37,10 +37,15 @@ def live(run_id: UUID, path: str | None = None) -> "list[Execution]":
     return [x for x in lanes.objects(defer=("inputs", "current")) if path in (None, x.parent_path)]
 
 
-def stop(run_id: UUID, request: Request, path: str | None = None) -> bool:
-    """Stop the lanes of one map, or of the whole run. Says whether any is still at work."""
+def nested_in(map_: "Map") -> "list[Execution]":
+    """The lanes of the fan-outs within its elements."""
+    return [x for x in live(map_.execution_id) if x.parent_path.startswith(f"{map_.path}[")]
+
+
+def stop(lanes: "list[Execution]", request: Request) -> bool:
+    """Says whether any is still at work."""
     at_work = False
-    for seen in live(run_id, path):
+    for seen in lanes:
         if (lane := requests.lock(seen.id, whole=True)) is None:
             continue
         if lane.token:
@@ -150,14 +155,8 @@ def stop_map(map_: "Map", **cause: object) -> None:
     """Record the failure or the halt that ends a fan-out, and let no new element start."""
     if not map_.failure:
         maps.change(map_, **cause)
-    stop(map_.execution_id, Request.DRAIN, map_.path)
+    stop(live(map_.execution_id, map_.path), Request.DRAIN)
     requests.wake(map_.execution_id, map_.parent_element_id)
-
-
-def has_failed(run_id: UUID) -> bool:
-    """Whether a fan-out has recorded a failure that will fail the whole run."""
-    top_level = tables.Map.objects.filter(execution_id=run_id, parent_element=None)
-    return top_level.exclude(failure="").exists()
 
 
 def turn_back(map_: "Map", round_: int) -> None:

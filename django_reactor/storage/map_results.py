@@ -71,9 +71,9 @@ class _Elements(Generic[R]):
 class MapResults(_Elements[T]):
     """The values of the elements that succeeded, lazily and in source order."""
 
-    def __init__(self, map_id: UUID) -> None:
+    def __init__(self, map_id: UUID, read: Callable[[codec.Tree], Any] = codec.decode) -> None:
         # Not by status: a hook that runs after they are undone must get what its body got.
-        super().__init__(map_id, _values, ~Q(value=""))
+        super().__init__(map_id, partial(_values, read), ~Q(value=""))
 
     @property
     def outcomes(self) -> "Outcomes[T]":
@@ -96,9 +96,9 @@ class Failures(_Elements[Outcome[T]]):
         super().__init__(map_id, _outcomes, Q(status=ElementStatus.FAILED))
 
 
-def _values(rows: list[Any]) -> list[Any]:
+def _values(read: Callable[[codec.Tree], Any], rows: list[Any]) -> list[Any]:
     # Decoded together, so that model instances are fetched with one query for the page.
-    values: list[Any] = codec.show([codec.loads(row[3]) for row in rows])
+    values: list[Any] = read([codec.loads(row[3]) for row in rows])
     return values
 
 
@@ -115,5 +115,6 @@ def _register(view: Any, tag: str) -> None:
 
 
 _register(MapResults, "map")
+codec.register_reader("map", lambda text: MapResults(UUID(text), codec.show), for_show=True)
 _register(Outcomes, "outcomes")
 _register(Failures, "failures")

@@ -1,6 +1,6 @@
 """A map's elements: fixing them once, and reading them a page at a time."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from tempfile import SpooledTemporaryFile
@@ -61,8 +61,8 @@ def spool() -> IO[str]:
     return SpooledTemporaryFile(max_size=_INSERT_BYTES, mode="w+", encoding="ascii")
 
 
-def drain_source(source: Any, name: str, spooled: IO[str]) -> int:
-    """Write each item of `source` to `spooled` as a line, and count them."""
+def drain_source(source: Any, name: str, spooled: IO[str], prepare: Callable[[Any], Any]) -> int:
+    """Write each item of `source`, prepared, to `spooled` as a line, and count them."""
     reading: AbstractContextManager[object] = nullcontext()
     if isinstance(source, Manager | QuerySet):
         rows = source.all()
@@ -83,7 +83,7 @@ def drain_source(source: Any, name: str, spooled: IO[str]) -> int:
                     f"over= gave more than {most:,} items. If it is not endless, split it up or "
                     "raise DJANGO_REACTOR['MAX_MAP_SIZE']."
                 )
-            spooled.write(codec.dumps(codec.encode(item, f"{name}[{size - 1}]")) + "\n")
+            spooled.write(codec.dumps(codec.encode(prepare(item), f"{name}[{size - 1}]")) + "\n")
     return size
 
 
@@ -142,10 +142,3 @@ def drop_unstarted(map_: "Map") -> None:
 
 def outstanding(map_: "Map") -> "Rows[ElementOutcome]":
     return rows_of(map_).exclude(owed_from=None)
-
-
-def half_rolled_back(run_id: UUID) -> list[tuple[int, str]]:
-    """The id and path of each failed element that has not finished rolling itself back."""
-    failed = tables.ElementOutcome.objects.filter(execution_id=run_id, status=ElementStatus.FAILED)
-    rows = failed.filter(owed_from=0).values_list("id", "map__path", "index")
-    return [(element_id, f"{path}[{index}]") for element_id, path, index in rows]

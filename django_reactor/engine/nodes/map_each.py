@@ -75,7 +75,11 @@ class MapNode(ParentNode[MapDefinition]):
         step, run_id = self.step, frame.journal.run_id
         # Reading a source can be slow, and must not keep the last step's outcome uncommitted.
         frame.owner.checkpoint()
-        shared = given_inputs(frame, step.child)
+        shared, inputs = given_inputs(frame, step.child), step.child.plan.inputs
+        for name in shared.keys() & inputs.secret_bearing.keys():
+            value = inputs.with_secrets(name, codec.decode_unfetched(shared[name]))
+            shared[name] = codec.encode(value, name)
+        source, sealed = step.over.evaluate(frame.read), partial(inputs.with_secrets, step.item)
         entry = frame.entry(step)
         entry.arguments = codec.dumps(shared)
         with maps.spool() as spooled:
@@ -84,8 +88,9 @@ class MapNode(ParentNode[MapDefinition]):
                 execution_id=run_id,
                 parent_element_id=frame.element_id,
                 path=entry.path,
-                size=maps.drain_source(step.over.evaluate(frame.read), step.name, spooled),
+                size=maps.drain_source(source, step.name, spooled, sealed),
                 fan_out=step.fan_out,
+                fail_fast=step.fail_fast,
             )
 
             def create() -> None:

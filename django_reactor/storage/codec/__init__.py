@@ -10,7 +10,7 @@ from django_reactor.storage.codec.decoder import (
     unreadable,
 )
 from django_reactor.storage.codec.encoder import encode
-from django_reactor.storage.codec.encryption import secrets_in
+from django_reactor.storage.codec.encryption import noting_secrets, secrets_in, secrets_read
 from django_reactor.storage.codec.handles import (
     handle,
     handle_text,
@@ -33,11 +33,13 @@ __all__ = [
     "handle_text",
     "is_row",
     "loads",
+    "noting_secrets",
     "plain",
     "register_handle",
     "register_reader",
     "same",
     "secrets_in",
+    "secrets_read",
     "show",
     "unreadable",
 ]

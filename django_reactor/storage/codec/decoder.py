@@ -5,14 +5,14 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, ClassVar
 
 from django.db.models import Model
 
 from django_reactor.errors import CodeMismatch, MissingRow
 from django_reactor.storage.codec import rows
 from django_reactor.storage.codec.enums import read_enum, read_flag
-from django_reactor.storage.codec.handles import read_handle, unknown_tag
+from django_reactor.storage.codec.handles import read_handle, show_handle, unknown_tag
 from django_reactor.storage.codec.records import RECORD_KINDS, Sections
 from django_reactor.storage.codec.scalars import READERS
 from django_reactor.storage.codec.tree import SECTIONS, Tree, pairs, tagged_nodes
@@ -72,6 +72,8 @@ def unreadable(tree: Tree) -> list[str]:
 
 
 class _Decoder:
+    leaves: ClassVar = _LEAVES
+
     def read(self, tree: Tree) -> Any:
         cls = type(tree)
         if cls is list:
@@ -82,8 +84,8 @@ class _Decoder:
             return {key: self.read(x) if type(x) in _BRANCHES else x for key, x in tree.items()}
         try:
             tag = tree["$"]
-            if tag in _LEAVES:
-                return _LEAVES[tag](tree)
+            if tag in self.leaves:
+                return self.leaves[tag](tree)
             if tag in _COLLECTIONS:
                 return _collect(tag, [self.read(item) for item in tree["v"]])
             if tag in RECORD_KINDS:
@@ -157,6 +159,8 @@ class _Fetching(_Decoder):
 
 
 class _Showing(_Fetching):
+    leaves: ClassVar = _LEAVES | {"handle": show_handle}
+
     def gone(self, row: Missing) -> Any:
         return row
 

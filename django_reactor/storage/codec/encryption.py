@@ -1,7 +1,10 @@
 """Secrets, encrypted with keys derived from SECRET_KEY and its fallbacks."""
 
 from base64 import urlsafe_b64encode
-from contextlib import suppress
+from collections import deque
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from functools import lru_cache
 
 from cryptography.fernet import Fernet, InvalidToken, MultiFernet
@@ -16,6 +19,8 @@ from django_reactor.storage.codec.tree import Tree, tagged_nodes
 SECRET_TAGS = frozenset({"secret", "secretbytes"})
 # Part of the stored format: another salt would make every stored secret unreadable.
 _SALT = "django_reactor.secrets"
+_MOST_NOTED = 1000
+_read: ContextVar[deque[Tree] | None] = ContextVar("secrets_read", default=None)
 
 
 def write_secret(secret: SecretStr | SecretBytes) -> Tree:
@@ -31,6 +36,27 @@ def write_secret(secret: SecretStr | SecretBytes) -> Tree:
 
 
 def read_secret(tree: Tree) -> SecretStr | SecretBytes:
+    if (read := _read.get()) is not None:
+        read.append(tree)
+    return _decrypt(tree)
+
+
+@contextmanager
+def noting_secrets() -> Iterator[None]:
+    """Within this, `secrets_read` knows of those that came from a map's results or another run."""
+    token = _read.set(deque(maxlen=_MOST_NOTED))
+    try:
+        yield
+    finally:
+        _read.reset(token)
+
+
+def secrets_read() -> list[Tree]:
+    """The latest ones, still encrypted."""
+    return list(_read.get() or ())
+
+
+def _decrypt(tree: Tree) -> SecretStr | SecretBytes:
     try:
         data = _cipher().decrypt(tree["v"])
     except InvalidToken:
@@ -49,7 +75,7 @@ def secrets_in(tree: Tree) -> list[str]:
     for node in tagged_nodes(tree):
         if node["$"] in SECRET_TAGS:
             with suppress(CodeMismatch):
-                texts.append(_as_printed(read_secret(node).get_secret_value()))
+                texts.append(_as_printed(_decrypt(node).get_secret_value()))
     return [text for text in texts if text]
 
 

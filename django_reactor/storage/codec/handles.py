@@ -10,6 +10,7 @@ T = TypeVar("T")
 
 _writers: dict[type, Callable[[Any], Tree]] = {}
 _readers: dict[str, Callable[[str], Any]] = {}
+_readers_for_show: dict[str, Callable[[str], Any]] = {}
 
 
 def register_handle(
@@ -31,9 +32,11 @@ def register_handle(
     register_reader(tag, from_text)
 
 
-def register_reader(tag: str, from_text: Callable[[str], object]) -> None:
-    """For a handle that only `handle` writes."""
-    _readers[tag] = from_text
+def register_reader(
+    tag: str, from_text: Callable[[str], object], *, for_show: bool = False
+) -> None:
+    """For a handle that only `handle` writes, or one that `show` reads in a way of its own."""
+    (_readers_for_show if for_show else _readers)[tag] = from_text
 
 
 def handle(tag: str, text: str) -> Tree:
@@ -53,6 +56,11 @@ def read_handle(tree: Tree) -> Any:
     if tree["kind"] not in _readers:
         raise unknown_tag(tree["kind"])
     return _readers[tree["kind"]](tree["v"])
+
+
+def show_handle(tree: Tree) -> Any:
+    read = _readers_for_show.get(tree["kind"])
+    return read(tree["v"]) if read else read_handle(tree)
 
 
 def unknown_tag(tag: str) -> CodeMismatch:

@@ -35,7 +35,7 @@ STRANDING = {
     "completed_step_renamed": ({'(?<!")\\bpack\\b': "wrap"}, "no step 'pack'"),
     "unstarted_step_removed": ({"(?s)    @step\n    def notify.*": ""}, "no step 'notify'"),
     "element_step_renamed": ({'(?<!")stick': "glue"}, "no step 'labels.stick'"),
-    "switch_case_removed": ({'"air": ByAir': ""}, "no step 'route.fly'"),
+    "switch_case_removed": ({'"air": ByAir': ""}, "no step 'route(shipping.ByAir).fly'"),
     "kind_changed": ({"approval = .*": "approval = sleep(0)"}, "is now a sleep"),
     "stored_class_renamed": ({"Parcel": "Box"}, "Parcel"),
     "required_input": (

@@ -8,6 +8,7 @@ import pytest
 from django_reactor import Reactor, async_reactor, async_step, compose, map_each, step
 from django_reactor.models import Execution, Hold
 from django_reactor.testing import drain
+from django_reactor.testing.draining import _run_what_is_due, without_redis
 from tests.testapp.models import Effect
 
 STEPS = ["step", "composed step", "inline step", "fanned-out step"]
@@ -123,3 +124,10 @@ def holding(*limits):
     Execution.objects.filter(id=run.id).update(due_at=None)
     yield run
     run.undo()
+
+
+def until_parked(run):
+    """Do what is due, and move no timer."""
+    with without_redis():
+        _run_what_is_due()
+    return run.refresh()

@@ -5,6 +5,7 @@ import random
 from collections import Counter
 from itertools import accumulate
 from threading import Event
+from types import SimpleNamespace
 
 import django_rq
 import pytest
@@ -129,7 +130,9 @@ def test_a_caller_undoes_a_fan_out_with_no_worker(drained):
 def test_elements_run_on_their_own_queue(workers, settings, eventually):
     settings.DJANGO_REACTOR = {}
     run = s.FanOutToOtherQueue(items=[0]).start()
-    carry_on_worker(schedule.claim(run.id), Event())
+    # This worker stops once it has fanned out, even if the element ends before the run has parked.
+    fanned_out = Execution.objects.filter(id=run.id, has_side_rows=True)
+    carry_on_worker(schedule.claim(run.id), SimpleNamespace(is_set=fanned_out.exists))
     eventually(lambda: element_statuses(run) == ["succeeded"])
     assert Effect.objects.get(name="run:b[0].p").pid != os.getpid()
     eventually(lambda: "'default'" in run.refresh().waiting_for)
