@@ -3,8 +3,7 @@
 import sys
 import warnings
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
-from dataclasses import is_dataclass
+from contextlib import contextmanager
 from functools import cached_property
 from types import SimpleNamespace
 from typing import Annotated, Any, get_args, get_type_hints
@@ -114,17 +113,11 @@ class Inputs:
         fields = self.model.model_fields.items()
         return frozenset(name for name, field in fields if field.default_factory not in constant)
 
-    def with_secrets(self, name: str, value: object) -> Any:
-        """For a map, which stores inputs before they are validated: text becomes its secret."""
-        if name in self.secret_bearing:
-            with suppress(InputError):  # Its element fails with this error.
-                return self.secret_bearing[name].validate(value)
-        return value
-
     @cached_property
-    def secret_bearing(self) -> dict[str, Validator]:
-        hints = {name: field.annotation for name, field in self.model.model_fields.items()}
-        return {name: Validator(x, name) for name, x in hints.items() if _mentions_secret(x)}
+    def secret_bearing(self) -> frozenset[str]:
+        """A map stores inputs before they are validated, so it must encrypt these itself."""
+        fields = self.model.model_fields.items()
+        return frozenset(n for n, x in fields if Validator(x.annotation, n).makes_secrets)
 
     def validate(self, data: object) -> BaseModel:
         try:
@@ -158,17 +151,5 @@ def _keeping_secrets(hint: Any) -> Any:
     return Annotated[hint, Field(validate_default=True)] if _mentions_secret(hint) else hint
 
 
-def _mentions_secret(hint: object, within: tuple[object, ...] = ()) -> bool:
-    if hint is SecretStr or hint is SecretBytes:
-        return True
-    parts = () if hint in within else (*get_args(hint), *_field_hints(hint))
-    return any(_mentions_secret(part, (*within, hint)) for part in parts)
-
-
-def _field_hints(hint: Any) -> list[object]:
-    if isinstance(hint, type) and issubclass(hint, BaseModel):
-        return [field.annotation for field in hint.model_fields.values()]
-    if isinstance(hint, type) and (is_dataclass(hint) or issubclass(hint, dict | tuple)):
-        with suppress(NameError):  # pydantic has ways to resolve a name that this has not.
-            return list(get_type_hints(hint).values())
-    return []
+def _mentions_secret(hint: object) -> bool:
+    return hint is SecretStr or hint is SecretBytes or any(map(_mentions_secret, get_args(hint)))

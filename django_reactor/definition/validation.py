@@ -12,6 +12,8 @@ from pydantic import (
     BaseModel,
     ConfigDict,
     GetCoreSchemaHandler,
+    SecretBytes,
+    SecretStr,
     TypeAdapter,
     ValidationError,
     create_model,
@@ -72,6 +74,19 @@ class Validator:
         schema = _adapted(self.adapter.core_schema)
         # A nested model's own validator would bypass the rewritten schema.
         return SchemaValidator(schema, _use_prebuilt=False)
+
+    @property
+    def makes_secrets(self) -> bool:
+        """Whether text at any depth of a value may become a secret."""
+        schemas: list[Any] = [self.adapter.core_schema]
+        while schemas:
+            if type(schema := schemas.pop()) is dict:
+                if schema.get("cls") in (SecretStr, SecretBytes):
+                    return True
+                schemas += schema.values()
+            elif type(schema) in (list, tuple):
+                schemas += schema
+        return False
 
     def validate(self, value: object) -> Any:
         return self._reporting(self._core.validate_python, value)

@@ -24,13 +24,16 @@ class Carrier:
         """Park or finish, and give up the lease. False means that a request came first."""
         raise NotImplementedError
 
-    def lacking(self, error: CodeMismatch) -> Wait:
-        """Leave it to workers that have its code, and block it if none has come for a while."""
+    def lacking(self, error: CodeMismatch, *, in_a_body: bool) -> Wait:
+        """Leave it to workers that have its code, and block it if none has come for a while.
+
+        If a body found out, it blocks at once: each worker that tried would start that body again.
+        """
         grace = config().deploy_grace
         grace = _GRACE_IN_LEASES * config().lease if grace is None else grace
         now = time.time()
         since = self.execution.stranded_at or now
-        if self.owner.in_caller or now - since >= grace:
+        if self.owner.in_caller or in_a_body or now - since >= grace:
             return Wait(f"{error} Then call recover().", Status.BLOCKED)
         self.stranded_at = since
         pause = min(max((now - since) / 10, 0.2), 5)

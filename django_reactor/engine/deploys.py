@@ -80,13 +80,23 @@ def _begun(run: "Execution", gone: set[str]) -> tuple[list[str], list[str]]:
     if not gone:
         return [], []
     records, owed = reading.records(run.id).filter(action=RUN), {}
-    chosen = records.filter(kind="switch", status=STARTED).values_list("path", "value")
-    cases = {path: paths.case(codec.loads(label)) for path, label in chosen}
+    cases = _cases(run)
     for path, status, attempt, hooks in records.values_list("path", "status", "attempt", "hooks"):
         if (step := _as_outlined(path, cases)) in gone and (attempt or hooks):
             owed[step, path] = status not in SUCCESSES and COMPENSATE in hooks
     unfinished = {step for (step, _), owes in owed.items() if owes}
     return sorted({step for step, _ in owed} - unfinished), sorted(unfinished)
+
+
+def not_in(outline: str, run: "Execution", recorded: list[str]) -> list[str]:
+    """Those of a run's paths that lead to no step of `outline`."""
+    cases, steps = _cases(run) if recorded else {}, set(outline.split())
+    return [path for path in recorded if _as_outlined(path, cases) not in steps]
+
+
+def _cases(run: "Execution") -> dict[str, str]:
+    chosen = reading.records(run.id).filter(action=RUN, kind="switch", status=STARTED)
+    return {path: paths.case(codec.loads(x)) for path, x in chosen.values_list("path", "value")}
 
 
 def _as_outlined(path: str, cases: dict[str, str]) -> str:

@@ -84,7 +84,7 @@ def _walk(carrier: Carrier) -> Answer:
     except CodeMismatch as error:
         if flight := owner.journal.flight:
             owner.journal.record(flight.cut_off(failures.dumps(_failure_of(owner, error))))
-        return carrier.lacking(error)
+        return carrier.lacking(error, in_a_body=flight is not None)
 
 
 def _give_up(owner: Owner, error: BaseException) -> None:

@@ -56,7 +56,9 @@ class Elements:
         """A failed element is not yet rolled back."""
         if element.status == ElementStatus.FAILED:
             return Failed(failures.loads(element.failure))
-        answer = (None if element.entries else self._validate(frame)) or coordinator.run(frame)
+        answer = (None if element.entries else self._validate(element, frame)) or coordinator.run(
+            frame
+        )
         if answer is DONE or isinstance(answer, Repeat):
             value = codec.dumps(frame.value)
             self._change(element, ElementStatus.SUCCEEDED, value=value, **self.letting_go)
@@ -92,13 +94,16 @@ class Elements:
         if self.journal.backlog > _MAX_BACKLOG:
             self.journal.commit()
 
-    def _validate(self, frame: Frame) -> Failed | None:
+    def _validate(self, element: Element, frame: Frame) -> Failed | None:
         try:
             changed = self._changed_inputs(frame.inputs)
         except BaseException as error:
             if self.owner.must_propagate(error, RUN):
                 raise
             return Failed(frame.failure_of(error))
+        if (item := self.step.item) in changed and item in self.plan.inputs.secret_bearing:
+            # It may have been sealed whole. Now its secret parts are known.
+            self.journal.change_element(element.id, item=codec.dumps(changed[item]))
         if changed:
             frame.amend_inputs(changed)
         return None

@@ -57,19 +57,22 @@ class Guard:
         suffix = f":{action}" if step and action != RUN else ""
         self.holder = Holder(frame.journal.run_id, frame.element_id, frame.prefix + name + suffix)
 
-    def claims(self) -> list[tuple[Limit, Claim]]:
-        stored = self.history.arguments.get(KEYS, {})
+    def keys(self) -> dict[str, list[Any]]:
+        """For each kind of limit, the keys that are stored, or else those to be stored."""
+        stored, keys = self.history.arguments.get(KEYS, {}), {}
         started_at = self.frame.owner.execution.created_at
-        keys, claims = {}, []
         for kind in dict.fromkeys(limit.kind for limit in self.limits):
             alike = [limit for limit in self.limits if limit.kind == kind]
-            keys[kind] = stored.get(kind, ())
+            keys[kind] = stored.get(kind, [])
             # Once a deploy has added or removed one, nothing says which stored key is whose.
             if len(keys[kind]) != len(alike):
                 keys[kind] = [key_of(limit, self.frame.read, started_at) for limit in alike]
-            claims += [(x, claim_of(x, *key)) for x, key in zip(alike, keys[kind], strict=True)]
         self.history.arguments[KEYS] = keys
-        return claims
+        return keys
+
+    def claims(self) -> list[tuple[Limit, Claim]]:
+        keys = {kind: iter(alike) for kind, alike in self.keys().items()}
+        return [(limit, claim_of(limit, *next(keys[limit.kind]))) for limit in self.limits]
 
     def hold(self, *, for_ever: bool = False) -> Answer | None:
         """Take every limit that is a row. None means that they are held."""

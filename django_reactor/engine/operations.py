@@ -6,7 +6,6 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 from uuid import UUID
 
-from django_reactor.definition import paths
 from django_reactor.definition.outcomes import Failure
 from django_reactor.engine import deploys, driver, run_rows
 from django_reactor.errors import CodeMismatch, InvalidState, RunNotFound
@@ -80,9 +79,8 @@ def recover(run_id: UUID, *, background: bool) -> Failure | None:
         except CodeMismatch as error:
             raise InvalidState(str(error)) from None
         lanes.unpark(run.id)
-        for path in interrupts.pending_paths(run.id):
-            if paths.without_indexes(path) not in plan.walk():
-                interrupts.close(run.id, path)
+        for path in deploys.not_in(plan.outline, run, interrupts.pending_paths(run.id)):
+            interrupts.close(run.id, path)
         requests.change(
             run,
             status=(Status.ROLLING_BACK if run.ending else Status.QUEUED).value,

@@ -4,13 +4,21 @@ from collections.abc import Callable
 from functools import partial
 
 from django_reactor.dispatch.setup import queue_problem
-from django_reactor.engine.answers import DONE, UNCLEAN, Answer, Failed, Repeat, Wait
+from django_reactor.engine.answers import (
+    DONE,
+    LANES_STOPPING,
+    UNCLEAN,
+    Answer,
+    Failed,
+    Repeat,
+    Wait,
+)
 from django_reactor.engine.frame import Frame
 from django_reactor.engine.guard import KEYS, Guard
-from django_reactor.engine.history import RUN, STARTED, UNDO, to_roll_back
+from django_reactor.engine.history import RUN, STARTED, UNDO, WHOLE, to_roll_back
 from django_reactor.errors import LimitTimeout
-from django_reactor.statuses import Status
-from django_reactor.storage import codec, holds
+from django_reactor.statuses import Request, Status
+from django_reactor.storage import codec, holds, lanes, requests
 
 Walk = Callable[[Frame], Answer]
 
@@ -42,10 +50,11 @@ def around_rollback(frame: Frame, roll_back_steps: Walk) -> Answer:
 
 
 def _enter(frame: Frame, guard: Guard) -> Answer | None:
-    stored = (entry.arguments for entry in guard.history.entries if entry.arguments)
-    has_begun = any(KEYS in codec.loads(arguments) for arguments in stored)
+    kept = guard.history.arguments.get(KEYS)
+    has_begun = kept is not None
     try:
-        if answer := guard.hold(for_ever=has_begun) or (None if has_begun else guard.pace()):
+        answer = _stop_older_lanes(frame, guard, kept) or guard.hold(for_ever=has_begun)
+        if answer := answer or (None if has_begun else guard.pace()):
             return answer
     except BaseException as error:
         if frame.owner.must_propagate(error, RUN):
@@ -59,29 +68,45 @@ def _enter(frame: Frame, guard: Guard) -> Answer | None:
             return Wait("a lock that it gave up while it rested")
         guard.release(failed=True, periods="free")
         return Failed(frame.failure_of(error))
-    if not has_begun:
-        entry = frame.entry(None)
-        entry.arguments = codec.dumps({KEYS: guard.history.arguments[KEYS]})
-        frame.record(entry, STARTED)
-    _let_children_in(frame, guard)
+    _let_children_in(frame, guard, kept)
     return None
 
 
 def _enter_again(frame: Frame, guard: Guard) -> Answer | None:
     if guard.history.gave_up(UNDO, frame.owner.execution.round):
         return UNCLEAN
+    kept = guard.history.arguments.get(KEYS)
     try:
-        if answer := guard.hold():
+        if answer := _stop_older_lanes(frame, guard, kept) or guard.hold():
             return answer
     except BaseException as error:
         if frame.owner.must_propagate(error, UNDO):
             raise
         return frame.fail(frame.entry(None, UNDO), frame.failure_of(error))
-    _let_children_in(frame, guard)
+    _let_children_in(frame, guard, kept)
     return None
 
 
-def _let_children_in(frame: Frame, guard: Guard) -> None:
+def _stop_older_lanes(frame: Frame, guard: Guard, kept: object) -> Wait | None:
+    """Lanes from before a deploy changed these limits would take them, and not borrow them."""
+
+    def stop() -> bool:
+        requests.lock(run_id)
+        for (element_id,) in holds.of_run(run_id).filter(state=holds.WAITING).values("element_id"):
+            requests.wake_elements(element_id)
+        return lanes.stop(lanes.under(run_id, frame.prefix), Request.HALT)
+
+    run_id, has_steps = frame.journal.run_id, frame.histories.keys() - {WHOLE}
+    if has_steps and guard.keys() != kept and frame.journal.transact(stop):
+        return LANES_STOPPING
+    return None
+
+
+def _let_children_in(frame: Frame, guard: Guard, kept: object) -> None:
+    if (keys := guard.keys()) != kept:
+        entry = frame.entry(None)
+        entry.arguments = codec.dumps({KEYS: keys})
+        frame.record(entry, STARTED)
     frame.held = {**frame.held, **{claim.digest: None for _, claim in guard.claims()}}
 
 

@@ -7,7 +7,15 @@ from django_reactor.definition import paths
 from django_reactor.definition.outcomes import Failure
 from django_reactor.definition.plan import Plan
 from django_reactor.engine import coordinator, deploys, history, run_rows, settling
-from django_reactor.engine.answers import FOR_A_WORKER, Answer, Failed, Halted, Repeat, Wait
+from django_reactor.engine.answers import (
+    FOR_A_WORKER,
+    LANES_STOPPING,
+    Answer,
+    Failed,
+    Halted,
+    Repeat,
+    Wait,
+)
 from django_reactor.engine.carrier import Carrier
 from django_reactor.engine.frame import Frame
 from django_reactor.engine.owner import Owner
@@ -26,7 +34,6 @@ from django_reactor.storage import (
 
 _STOPS = int(Request.HALT | Request.UNDO | Request.ABANDON | Request.ABORT | Request.BLOCK)
 _WAKE, _ABANDON = int(Request.WAKE), int(Request.ABANDON)
-_LANES_STOPPING = Wait("its fan-out to stop")
 
 
 class RunCarrier(Carrier):
@@ -62,7 +69,7 @@ class RunCarrier(Carrier):
         execution = self.execution
         at_rest = not isinstance(answer, Wait) or answer.status in AT_REST
         if at_rest and self._lanes_are_stopping():
-            answer, at_rest = _LANES_STOPPING, False
+            answer, at_rest = LANES_STOPPING, False
         if isinstance(answer, Wait):
             turning_back = bool(execution.ending or self._acting_on & Request.UNDO)
             settlement = settling.parking(self.journal, answer, turning_back=turning_back)
@@ -116,7 +123,7 @@ class RunCarrier(Carrier):
 
     def _halt(self) -> Answer | None:
         if self._lanes_are_stopping():
-            return _LANES_STOPPING
+            return LANES_STOPPING
         if self.execution.has_side_rows and failed_maps.will_fail_the_run(self.execution.id):
             # An element that was in flight has failed, and a failure beats a halt.
             self._overrule(Request.HALT)
@@ -126,7 +133,7 @@ class RunCarrier(Carrier):
     def _begin_undo(self) -> Answer | None:
         execution = self.execution
         if self._lanes_are_stopping():
-            return _LANES_STOPPING
+            return LANES_STOPPING
         self.journal.flush()
         if execution.has_holds and reading.failed_hook_records(execution).exists():
             # The new round begins further up, and may need a lock that the last round had reached.

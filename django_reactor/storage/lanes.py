@@ -37,9 +37,13 @@ def live(run_id: UUID, path: str | None = None) -> "list[Execution]":
     return [x for x in lanes.objects(defer=("inputs", "current")) if path in (None, x.parent_path)]
 
 
+def under(run_id: UUID, prefix: str) -> "list[Execution]":
+    return [lane for lane in live(run_id) if lane.parent_path.startswith(prefix)]
+
+
 def nested_in(map_: "Map") -> "list[Execution]":
     """The lanes of the fan-outs within its elements."""
-    return [x for x in live(map_.execution_id) if x.parent_path.startswith(f"{map_.path}[")]
+    return under(map_.execution_id, f"{map_.path}[")
 
 
 def stop(lanes: "list[Execution]", request: Request) -> bool:

@@ -8,7 +8,6 @@ from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any, Generic, TypeVar
 
-from django.core.exceptions import ObjectDoesNotExist
 from django.db.models import Model
 
 from django_reactor.storage import sql
@@ -61,7 +60,8 @@ class Rows(Generic[M]):
 
     def get(self) -> M:
         if (found := self.first()) is None:
-            raise ObjectDoesNotExist(f"No {self._model.__name__} matches {self._values}.")
+            missing = self._model.DoesNotExist  # type: ignore[attr-defined]
+            raise missing(f"No {self._model.__name__} matches {self._values}.")
         return found
 
     def exists(self) -> bool:

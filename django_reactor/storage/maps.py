@@ -1,6 +1,6 @@
 """A map's elements: fixing them once, and reading them a page at a time."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from tempfile import SpooledTemporaryFile
@@ -61,8 +61,8 @@ def spool() -> IO[str]:
     return SpooledTemporaryFile(max_size=_INSERT_BYTES, mode="w+", encoding="ascii")
 
 
-def drain_source(source: Any, name: str, spooled: IO[str], prepare: Callable[[Any], Any]) -> int:
-    """Write each item of `source`, prepared, to `spooled` as a line, and count them."""
+def drain_source(source: Any, name: str, spooled: IO[str], sealed: bool) -> int:
+    """Write each item of `source` to `spooled` as a line, and count them."""
     reading: AbstractContextManager[object] = nullcontext()
     if isinstance(source, Manager | QuerySet):
         rows = source.all()
@@ -83,7 +83,8 @@ def drain_source(source: Any, name: str, spooled: IO[str], prepare: Callable[[An
                     f"over= gave more than {most:,} items. If it is not endless, split it up or "
                     "raise DJANGO_REACTOR['MAX_MAP_SIZE']."
                 )
-            spooled.write(codec.dumps(codec.encode(prepare(item), f"{name}[{size - 1}]")) + "\n")
+            tree = codec.encode(item, f"{name}[{size - 1}]")
+            spooled.write(codec.dumps(codec.seal(tree) if sealed else tree) + "\n")
     return size
 
 

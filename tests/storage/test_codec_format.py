@@ -110,3 +110,8 @@ def test_stored_secrets_stay_readable(settings):
     settings.SECRET_KEY = "pinned"
     assert decode({"$": "secret", "v": TOKENS[0]}) == SecretStr("card")
     assert decode({"$": "secretbytes", "v": TOKENS[1]}) == SecretBytes(b"pin")
+    sealed = (
+        "gAAAAABrOR2RkDoeRFU7MYUv2mbVX0kWpU65VfYJNZSSXLHOJ_dnLCVJ-PTLV6QWJfP_qnJS4F1j-mz7"
+        "1PydY2_zIVwA82bu4Q=="
+    )
+    assert decode({"$": "sealed", "v": sealed}) == {"card": "4242"}

@@ -76,10 +76,9 @@ class MapNode(ParentNode[MapDefinition]):
         # Reading a source can be slow, and must not keep the last step's outcome uncommitted.
         frame.owner.checkpoint()
         shared, inputs = given_inputs(frame, step.child), step.child.plan.inputs
-        for name in shared.keys() & inputs.secret_bearing.keys():
-            value = inputs.with_secrets(name, codec.decode_unfetched(shared[name]))
-            shared[name] = codec.encode(value, name)
-        source, sealed = step.over.evaluate(frame.read), partial(inputs.with_secrets, step.item)
+        for name in shared.keys() & inputs.secret_bearing:
+            shared[name] = codec.seal(shared[name])
+        source, sealed = step.over.evaluate(frame.read), step.item in inputs.secret_bearing
         entry = frame.entry(step)
         entry.arguments = codec.dumps(shared)
         with maps.spool() as spooled:

@@ -10,7 +10,7 @@ from django_reactor.storage.codec.decoder import (
     unreadable,
 )
 from django_reactor.storage.codec.encoder import encode
-from django_reactor.storage.codec.encryption import noting_secrets, secrets_in, secrets_read
+from django_reactor.storage.codec.encryption import noting_secrets, seal, secrets_in, secrets_read
 from django_reactor.storage.codec.handles import (
     handle,
     handle_text,
@@ -38,6 +38,7 @@ __all__ = [
     "register_handle",
     "register_reader",
     "same",
+    "seal",
     "secrets_in",
     "secrets_read",
     "show",

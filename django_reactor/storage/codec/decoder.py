@@ -11,6 +11,7 @@ from django.db.models import Model
 
 from django_reactor.errors import CodeMismatch, MissingRow
 from django_reactor.storage.codec import rows
+from django_reactor.storage.codec.encryption import SEALED, unseal
 from django_reactor.storage.codec.enums import read_enum, read_flag
 from django_reactor.storage.codec.handles import read_handle, show_handle, unknown_tag
 from django_reactor.storage.codec.records import RECORD_KINDS, Sections
@@ -92,9 +93,14 @@ class _Decoder:
                 return self.record(tree)
             if tag == "model":
                 return self.row(rows.find_model(tree), tree["db"], _key(tree))
+            if tag == SEALED:
+                return self.within(unseal(tree))
             raise unknown_tag(tag)
         except Exception as error:
             return self.failed(error)
+
+    def within(self, tree: Tree) -> Any:
+        return self.read(tree)
 
     def record(self, tree: Tree) -> Any:
         kind = RECORD_KINDS[tree["$"]]
@@ -132,6 +138,9 @@ class _Fetching(_Decoder):
     def __init__(self, tree: Tree) -> None:
         self.tree = tree
         self.fetched: dict[_Table, dict[rows.Key, Model]] = {}
+
+    def within(self, tree: Tree) -> Any:
+        return type(self)(tree).read(tree)
 
     @cached_property
     def wanted(self) -> dict[_Table, set[rows.Key]]:

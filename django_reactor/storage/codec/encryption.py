@@ -14,9 +14,12 @@ from pydantic import SecretBytes, SecretStr
 
 from django_reactor.errors import CodeMismatch
 from django_reactor.storage.codec.refusals import Refusal
-from django_reactor.storage.codec.tree import Tree, tagged_nodes
+from django_reactor.storage.codec.tree import Tree, dumps, loads, tag_of, tagged_nodes
 
 SECRET_TAGS = frozenset({"secret", "secretbytes"})
+SEALED = "sealed"
+#: Validation takes these as they are, so their secrets are already marked.
+_FINAL = SECRET_TAGS | {SEALED, "pydantic", "dataclass", "model"}
 # Part of the stored format: another salt would make every stored secret unreadable.
 _SALT = "django_reactor.secrets"
 _MOST_NOTED = 1000
@@ -33,6 +36,17 @@ def write_secret(secret: SecretStr | SecretBytes) -> Tree:
     tag = "secret" if isinstance(clear, str) else "secretbytes"
     data = clear.encode(errors="surrogatepass") if isinstance(clear, str) else clear
     return {"$": tag, "v": _cipher().encrypt(data).decode()}
+
+
+def seal(tree: Tree) -> Tree:
+    """A whole value, encrypted: only validation can say which of its parts are secret."""
+    if tag_of(tree) in _FINAL:
+        return tree
+    return {"$": SEALED, "v": _cipher().encrypt(dumps(tree).encode()).decode()}
+
+
+def unseal(tree: Tree) -> Tree:
+    return loads(_decrypt(tree).get_secret_value())
 
 
 def read_secret(tree: Tree) -> SecretStr | SecretBytes:
@@ -76,6 +90,9 @@ def secrets_in(tree: Tree) -> list[str]:
         if node["$"] in SECRET_TAGS:
             with suppress(CodeMismatch):
                 texts.append(_as_printed(_decrypt(node).get_secret_value()))
+        elif node["$"] == SEALED:
+            with suppress(CodeMismatch):
+                texts += secrets_in(unseal(node))
     return [text for text in texts if text]
 
 

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from django_reactor.storage.codec.encryption import SECRET_TAGS
+from django_reactor.storage.codec.encryption import SEALED, SECRET_TAGS
 from django_reactor.storage.codec.tree import RECORD_TAGS, Tree, dumps, pairs, read_text
 
 _MASK = "**********"
@@ -33,7 +33,7 @@ def plain(tree: Tree) -> Any:
 
 def _leaf(tree: Tree) -> Any:
     tag, content = tree["$"], tree["v"]
-    if tag in SECRET_TAGS:
+    if tag in SECRET_TAGS or tag == SEALED:
         return _MASK
     if tag == "str":
         return read_text(tree).encode(errors="backslashreplace").decode()

@@ -36,7 +36,7 @@ def dumps(tree: Tree) -> str:
     return "".join(_write(tree, 0))
 
 
-def loads(text: str) -> Tree:
+def loads(text: str | bytes) -> Tree:
     return json.loads(text)
 
 
