@@ -56,9 +56,8 @@ class Elements:
         """A failed element is not yet rolled back."""
         if element.status == ElementStatus.FAILED:
             return Failed(failures.loads(element.failure))
-        answer = (None if element.entries else self._validate(element, frame)) or coordinator.run(
-            frame
-        )
+        invalid = None if element.entries else self._validate(element, frame)
+        answer = invalid or coordinator.run(frame)
         if answer is DONE or isinstance(answer, Repeat):
             value = codec.dumps(frame.value)
             self._change(element, ElementStatus.SUCCEEDED, value=value, **self.letting_go)

@@ -18,10 +18,10 @@ from django_reactor.engine.frame import Frame
 from django_reactor.engine.history import RUN, WHOLE
 from django_reactor.errors import LimitTimeout
 from django_reactor.statuses import StepStatus
-from django_reactor.storage import codec, holds, marks, requests, takeover
+from django_reactor.storage import codec, holds, lines, marks, requests, takeover
 from django_reactor.storage.digests import digest
 from django_reactor.storage.failures import readable
-from django_reactor.storage.holds import Claim, Holder
+from django_reactor.storage.lines import Claim, Holder
 
 if TYPE_CHECKING:
     from django_reactor.models import Hold
@@ -92,7 +92,7 @@ class Guard:
             marks.mark(journal, "has_holds")
             if (obstacle := journal.transact(take)) is None:
                 break
-            if obstacle.state == holds.REFUSED:
+            if obstacle.state == lines.REFUSED:
                 spent = obstacle.kind == Period.kind
                 return Repeat(
                     f"The {obstacle} is spent."
@@ -102,7 +102,7 @@ class Guard:
             limit = wanted[obstacle.digest][0]
             if self.frame.owner.in_caller:
                 # There may be no worker to notice that the holder's process was killed.
-                for run_id in holds.lapsed_holders(obstacle):
+                for run_id in lines.lapsed_holders(obstacle):
                     takeover.reap(run_id)
             if wait := self._wait(limit, Wait(f"the {obstacle}"), for_ever):
                 return wait

@@ -18,7 +18,7 @@ from django_reactor.engine.guard import KEYS, Guard
 from django_reactor.engine.history import RUN, STARTED, UNDO, WHOLE, to_roll_back
 from django_reactor.errors import LimitTimeout
 from django_reactor.statuses import Request, Status
-from django_reactor.storage import codec, holds, lanes, requests
+from django_reactor.storage import codec, holds, lanes, lines, requests
 
 Walk = Callable[[Frame], Answer]
 
@@ -92,7 +92,7 @@ def _stop_older_lanes(frame: Frame, guard: Guard, kept: object) -> Wait | None:
 
     def stop() -> bool:
         requests.lock(run_id)
-        for (element_id,) in holds.of_run(run_id).filter(state=holds.WAITING).values("element_id"):
+        for (element_id,) in holds.of_run(run_id).filter(state=lines.WAITING).values("element_id"):
             requests.wake_elements(element_id)
         return lanes.stop(lanes.under(run_id, frame.prefix), Request.HALT)
 

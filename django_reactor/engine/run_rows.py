@@ -13,7 +13,7 @@ from django_reactor.engine.guard import claim_of, key_of
 from django_reactor.engine.values import Trees
 from django_reactor.statuses import Status
 from django_reactor.storage import announcements, codec, creation
-from django_reactor.storage.holds import Claim
+from django_reactor.storage.lines import Claim
 
 if TYPE_CHECKING:
     from django_reactor.models import Execution

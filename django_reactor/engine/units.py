@@ -10,7 +10,7 @@ from django_reactor.engine.answers import Wait
 from django_reactor.engine.frame import Frame
 from django_reactor.errors import InvalidState
 from django_reactor.statuses import FINISHED
-from django_reactor.storage import codec, holds, requests
+from django_reactor.storage import codec, holds, lines, requests
 
 if TYPE_CHECKING:
     from django_reactor.models import Execution
@@ -45,7 +45,7 @@ def _wait_for(frame: Frame, name: str, unit_id: UUID) -> Wait | None:
 
 
 def _refuse_deadlock(frame: Frame, name: str, unit: "Execution") -> None:
-    waiting = holds.of_run(unit.id).filter(state=holds.WAITING).objects()
+    waiting = holds.of_run(unit.id).filter(state=lines.WAITING).objects()
     wanted = [*waiting, *(run_rows.first_claims(unit) if unit.version == 0 else ())]
     for claim in wanted:
         if claim.digest in frame.held and claim.capacity == 1 and claim.kind in holds.TAKING_ORDER:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from django.db.models.base import ModelState
 
-from django_reactor.storage import announcements, commits, database, holds, tables
+from django_reactor.storage import announcements, commits, database, holds, lines, tables
 from django_reactor.storage.journal import KeyTaken
 
 if TYPE_CHECKING:
@@ -30,7 +30,7 @@ def _defaults() -> tuple[dict[str, Any], dict[str, Callable[[], Any]]]:
     return {x.attname: x.get_default() for x in fields}, factories
 
 
-def insert(run: "Execution", tickets: Sequence[holds.Claim]) -> None:
+def insert(run: "Execution", tickets: Sequence[lines.Claim]) -> None:
     """Insert `run`, with its place in each ordered line. Its `due_at` counts from now."""
     run.has_holds = bool(tickets)
     writer = commits.Writer(database.connection(), run)
@@ -42,7 +42,7 @@ def insert(run: "Execution", tickets: Sequence[holds.Claim]) -> None:
             if not inserted and not tables.Execution.objects.filter(id=run.id).exists():
                 raise KeyTaken
             if tickets:
-                holds.take(holds.Holder(run.id, None, ""), tickets)
+                holds.take(lines.Holder(run.id, None, ""), tickets)
 
     database.persistently(attempt, patience=0)
     run._state.adding, run._state.db = False, writer.database.alias

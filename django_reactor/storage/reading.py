@@ -9,7 +9,7 @@ from uuid import UUID
 from django.db.models import Q, QuerySet
 
 from django_reactor.statuses import Kind, Request, Status, StepStatus
-from django_reactor.storage import codec, database, holds, interrupts, tables
+from django_reactor.storage import codec, database, holds, interrupts, lines, tables
 from django_reactor.storage.entries import Entry
 
 if TYPE_CHECKING:
@@ -72,9 +72,9 @@ def pending_paths(run: "Execution") -> list[str]:
 def obstacle(run: "Execution") -> str | None:
     """Why an unfinished run is not running."""
     if run.has_holds and (
-        hold := holds.of_run(run.id).filter(state=holds.WAITING).first(order_by="id")
+        hold := holds.of_run(run.id).filter(state=lines.WAITING).first(order_by="id")
     ):
-        return holds.describe(hold)
+        return lines.describe(hold)
     now = database.now()
     if run.lease_until and run.lease_until < now:
         return f"a takeover: its process, on {run.owner}, has stopped answering"

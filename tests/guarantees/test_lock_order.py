@@ -13,7 +13,7 @@ from django.db import OperationalError, connection, transaction
 from django_reactor import Lock, OrderedLock, Reactor, Run, Semaphore, step
 from django_reactor.engine.guard import claim_of
 from django_reactor.models import Execution, Hold, HoldKey
-from django_reactor.storage import database, holds, schedule, takeover
+from django_reactor.storage import database, holds, lines, schedule, takeover
 from tests.guarantees import effort
 from tests.guarantees.reactors import Locks, Logged, Pays
 from tests.guarantees.staging import races, take_over
@@ -133,7 +133,7 @@ def test_a_caller_frozen_in_a_commit_holds_up_no_other_takeover(before):
 @pytest.mark.parametrize("ending", ["halt", "abort"])
 def test_ending_a_run_that_shares_two_limits_with_another_is_no_deadlock(ending):
     def take(run, *claims):
-        return database.transact(partial(holds.take, holds.Holder(run.id, None, "x"), claims))
+        return database.transact(partial(holds.take, lines.Holder(run.id, None, "x"), claims))
 
     errors = []
     pools = (claim_of(Semaphore(key, limit=5), key, None) for key in "ab")
@@ -165,7 +165,7 @@ def test_ending_a_waiter_as_its_lock_is_released_is_no_deadlock(ending):
         holder, waiter = Locks().start(), Locks().start()
         with transaction.atomic():
             for run in (holder, waiter):
-                holds.take(holds.Holder(run.id, None, "charge"), [claim_of(Lock("k"), "k", None)])
+                holds.take(lines.Holder(run.id, None, "charge"), [claim_of(Lock("k"), "k", None)])
         as_a_caller = {"in_caller": True, "token": uuid4()} if ending == "abort" else {}
         Execution.objects.filter(id=waiter.id).update(
             status="waiting", due_at=None, has_holds=True, **as_a_caller
