@@ -115,8 +115,10 @@ class LaneCarrier(Carrier):
 
         # An element that just parked may be due already, and is taken with the records it has.
         self.journal.flush()
-        self.batch = deque(self.journal.transact(take))
+        taken = self.journal.transact(take)
         self._set_a_timer = False
+        # Read once the run's row is free again, so that the other lanes need not wait for it.
+        self.batch = deque(maps.with_records(self.map, taken))
         return bool(self.batch)
 
     def _work_through_batch(self, elements: Elements) -> Wait | None:

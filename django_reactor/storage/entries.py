@@ -62,7 +62,12 @@ def of_run(run_id: UUID) -> list[Entry]:
 def of_elements(run_id: UUID, element_ids: Collection[int]) -> dict[int, list[Entry]]:
     found = defaultdict(list)
     if element_ids:
-        records = Rows(tables.StepRecord).filter(execution_id=run_id, element_id=(*element_ids,))
+        records = Rows(tables.StepRecord).filter(execution_id=run_id)
+        first, last = min(element_ids), max(element_ids)
+        if last - first + 1 == len(element_ids):  # The usual case, and two parameters for hundreds.
+            records = records.filter(element_id__gte=first, element_id__lte=last)
+        else:
+            records = records.filter(element_id=(*element_ids,))
         # Sorted here, so that the planner is never tempted to walk the primary key.
         for _, *row in sorted(records.values("id", *COLUMNS)):
             found[row[0]].append(Entry(*row))

@@ -96,12 +96,12 @@ def order(map_: "Map") -> str:
 
 def take(map_: "Map", lane_id: UUID, count: int) -> list[maps.Element]:
     """Give a lane up to `count` elements: those that are due again, or else the next in order."""
-    elements = maps.load(map_, _due(map_), f"due_at {order(map_)}", count)
+    elements = maps.read(_due(map_), f"due_at {order(map_)}", count)
     elements.sort(key=lambda element: element.index, reverse=map_.round is not None)
     rows = _elements(id=tuple(element.id for element in elements))
     while not elements and (window := _next_window(map_, count)):
         rows = maps.rows_of(map_, **window, owed_from__lte=map_.round or 0, lane=None)
-        elements = maps.load(map_, rows, order(map_))
+        elements = maps.read(rows, order(map_))
     statuses, taken = {x.status for x in elements}, {"lane": lane_id, "parked": "", "due_at": None}
     if statuses - {_PENDING}:
         rows.exclude(status=_PENDING).update(**taken)

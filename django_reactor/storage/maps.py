@@ -98,9 +98,16 @@ def create(map_: "Map", spooled: IO[str]) -> None:
 
 
 def load(map_: "Map", rows: "Rows[ElementOutcome]", order_by: str, limit: int = 0) -> list[Element]:
-    """Elements with their records."""
+    return with_records(map_, read(rows, order_by, limit))
+
+
+def read(rows: "Rows[ElementOutcome]", order_by: str, limit: int = 0) -> list[Element]:
+    """Elements, as yet without their records."""
     columns = ("id", "index", "item", "status", "failure")
-    elements = [Element(*row) for row in rows.values(*columns, order_by=order_by, limit=limit)]
+    return [Element(*row) for row in rows.values(*columns, order_by=order_by, limit=limit)]
+
+
+def with_records(map_: "Map", elements: list[Element]) -> list[Element]:
     begun = [element.id for element in elements if element.status != ElementStatus.PENDING]
     found = entries.of_elements(map_.execution_id, begun)
     for element in elements:
