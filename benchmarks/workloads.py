@@ -42,7 +42,7 @@ WORKLOADS = {
     "small_fan_out": Workload(
         "one fan-out of five, start to wait()", "ms", 40, ("dbos", "celery"), 2
     ),
-    "fan_out_undone": Workload("rollback of that fan-out", "elements/s", 10_000, (), 2),
+    "fan_out_undone": Workload("rollback of a fan-out of 10,000", "% of its rate", 10_000, (), 2),
     "waiting_on_io": Workload("five steps of 50 ms I/O, 64 threads", "runs/s", 1536, (), 2, 32),
 }
 

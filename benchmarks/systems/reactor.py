@@ -1,4 +1,5 @@
 import sys
+import time
 
 import django
 from django.core.management import call_command
@@ -78,10 +79,14 @@ def small_fan_out(count: int) -> float:
 
 
 def fan_out_undone(size: int) -> float:
+    """Against the same run going forward, since the machine drifts by more than they differ."""
+    began = time.perf_counter()
     run = reactors.FanOut(size=size).start().wait()
-    seconds = timed(lambda: run.undo(background=True).wait())
+    check(len(list(run.value)), size)
+    forward = time.perf_counter() - began
+    back = timed(lambda: run.undo(background=True).wait())
     check(run.execution.elements.filter(status="undone").count(), size)
-    return size / seconds
+    return 100 * forward / back
 
 
 def worker_command(workload: Workload) -> list[str]:
