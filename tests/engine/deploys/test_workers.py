@@ -38,7 +38,7 @@ def test_under_a_new_worker_each_run_carries_on_or_blocks(worker_with, deploy, e
             assert Effect.objects.names(run.id) == BEFORE + expected, kind
         else:
             assert Effect.objects.names(run.id) == BEFORE, kind
-            assert expected in run.waiting_for, kind
+            assert expected.replace("shipping.", f"{kind}.") in run.waiting_for, kind
 
 
 def test_an_old_worker_leaves_new_runs_to_a_new_one(worker_with, deploy, eventually):
