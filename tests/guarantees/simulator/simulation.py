@@ -165,7 +165,8 @@ class Simulation:
             wanted = does == "resume" or label in self.world.mended
             if wanted and self._operate(interrupt.execution_id, "resume", interrupt.path):
                 return True
-        return False
+        # A resume that overtook one of these may have led to another interrupt.
+        return not set(self._pending()) <= set(pending)
 
     def _rescue(self):
         run = Execution.objects.filter(status="aborted").order_by("id").first()
