@@ -35,13 +35,11 @@ class History:
 
     def last(self, action: str = RUN) -> Entry | None:
         """A success is final, whatever was written as its process ended."""
-        last = None
-        for entry in self.entries:
-            if entry.action == action and entry.status != WAITING:
-                if entry.status in SUCCESSES:
-                    return entry
-                last = entry
-        return last
+        entry = None
+        for entry in self.of(action):
+            if entry.status in SUCCESSES:
+                break
+        return entry
 
     def next_attempt(self, action: str) -> int:
         return 1 + max([0, *(entry.attempt for entry in self.of(action))]) if self.entries else 1

@@ -107,8 +107,9 @@ class Writer:
             return False
         if not self._cursor.rowcount:
             return False
+        insert_record = sql.insert(vendor, sql.RECORDS, _RECORD_COLUMNS)
         for entry in commit.entries:
-            self._execute(_insert_record(vendor), [self.run_id, *_record_values(entry)])
+            self._execute(insert_record, [self.run_id, *_record_values(entry)])
         for element_id, change in commit.elements.items():
             self._execute(_change_element(vendor, (*change,)), [*change.values(), element_id])
         return True
@@ -166,12 +167,6 @@ def _blanks() -> dict[str, object]:
     """What each column of an execution holds when there is nothing to say."""
     defaults = {x.attname: x.get_default() for x in tables.Execution._meta.concrete_fields}
     return {name: None if default else default for name, default in defaults.items()}
-
-
-@cache
-def _insert_record(vendor: str) -> str:
-    values = sql.placeholders(len(_RECORD_COLUMNS))
-    return f"INSERT INTO {sql.RECORDS} ({sql.names(vendor, *_RECORD_COLUMNS)}) VALUES ({values})"
 
 
 @cache

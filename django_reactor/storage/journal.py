@@ -3,7 +3,7 @@
 import logging
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from django_reactor.conf import config
@@ -49,8 +49,12 @@ class _Batch(commits.Commit):
     deferred: Callable[[], object] | None = None
 
     def copy(self) -> "_Batch":
-        parts = {**self.columns}, [*self.entries], {**self.elements}
-        return _Batch(*parts, self.answered, self.unless_asked, self.flight, self.deferred)
+        return replace(
+            self,
+            columns={**self.columns},
+            entries=[*self.entries],
+            elements={**self.elements},
+        )
 
 
 class Journal:

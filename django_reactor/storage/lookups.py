@@ -77,11 +77,11 @@ class Rows(Generic[M]):
 
     def update(self, **columns: Any) -> int:
         update = _update(connection().vendor, self._model, self._shape, (*columns,))
-        return _write(update, (*columns.values(), *self._values))
+        return sql.write(update, (*columns.values(), *self._values))
 
     def delete(self) -> None:
         """Only these rows: nothing cascades."""
-        _write(f"DELETE FROM {self._matching()}", self._values)
+        sql.write(f"DELETE FROM {self._matching()}", self._values)
 
     def _matching(self) -> str:
         return f"{self._model._meta.db_table} WHERE {_where(connection().vendor, self._shape)}"
@@ -99,14 +99,8 @@ def insert(row: Model) -> None:
     """If the database makes up its id, `row` does not learn it."""
     model = type(row)
     columns = _columns_except(model, ("id",) if row.pk is None else ())
-    _write(_insert(connection().vendor, model, columns), [row.__dict__[x] for x in columns])
-
-
-def _write(statement: str, values: Sequence[Any]) -> int:
-    database = connection()
-    with database.cursor() as cursor:
-        cursor.execute(statement, sql.adapted(database, values))
-        return int(cursor.rowcount)
+    statement = sql.insert(connection().vendor, model._meta.db_table, columns)
+    sql.write(statement, [row.__dict__[x] for x in columns])
 
 
 @lru_cache
@@ -138,12 +132,6 @@ def _select(
 def _update(vendor: str, model: type[Model], shape: _Shape, columns: tuple[str, ...]) -> str:
     changes = sql.assignments(vendor, columns)
     return f"UPDATE {model._meta.db_table} SET {changes} WHERE {_where(vendor, shape)}"
-
-
-@lru_cache
-def _insert(vendor: str, model: type[Model], columns: tuple[str, ...]) -> str:
-    values = ", ".join(sql.placeholder(vendor, name) for name in columns)
-    return f"INSERT INTO {model._meta.db_table} ({sql.names(vendor, *columns)}) VALUES ({values})"
 
 
 @lru_cache

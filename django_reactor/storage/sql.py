@@ -9,7 +9,7 @@ from uuid import UUID
 from django.db.backends.base.base import BaseDatabaseWrapper
 from django.db.models import Model
 
-from django_reactor.storage.database import CLOCK
+from django_reactor.storage.database import CLOCK, connection
 
 EXECUTIONS = "django_reactor_execution"
 RECORDS = "django_reactor_steprecord"
@@ -33,6 +33,20 @@ def placeholder(vendor: str, column: str) -> str:
 
 def assignments(vendor: str, columns: Iterable[str]) -> str:
     return ", ".join(f"{names(vendor, name)} = {placeholder(vendor, name)}" for name in columns)
+
+
+@cache
+def insert(vendor: str, table: str, columns: tuple[str, ...]) -> str:
+    values = ", ".join(placeholder(vendor, name) for name in columns)
+    return f"INSERT INTO {table} ({names(vendor, *columns)}) VALUES ({values})"
+
+
+def write(statement: str, values: Sequence[Any]) -> int:
+    """Execute it, and say how many rows it matched."""
+    database = connection()
+    with database.cursor() as cursor:
+        cursor.execute(statement, adapted(database, values))
+        return int(cursor.rowcount)
 
 
 @cache

@@ -33,27 +33,23 @@ def insert_elements(run_id: UUID, map_id: UUID, first_index: int, items: Sequenc
 
 def lock_keys(digests: Sequence[UUID]) -> None:
     """An upsert locks a row whether or not it existed, even if a release is just deleting it."""
-    database = connection()
-    is_mysql = database.vendor == "mysql"
+    is_mysql = connection().vendor == "mysql"
     conflict = "DUPLICATE KEY UPDATE" if is_mysql else "CONFLICT (digest) DO UPDATE SET"
-    with database.cursor() as cursor:
-        cursor.execute(
-            "INSERT INTO django_reactor_holdkey (digest, touched) "
-            f"VALUES {', '.join(['(%s, TRUE)'] * len(digests))} ON {conflict} touched = TRUE",
-            sql.adapted(database, digests),
-        )
+    sql.write(
+        "INSERT INTO django_reactor_holdkey (digest, touched) "
+        f"VALUES {', '.join(['(%s, TRUE)'] * len(digests))} ON {conflict} touched = TRUE",
+        digests,
+    )
 
 
 def make_due(execution_id: UUID, requests: int) -> None:
     """One that is due already keeps its place in the queue."""
-    database = connection()
-    now = CLOCK[database.vendor]
-    with database.cursor() as cursor:
-        cursor.execute(
-            f"UPDATE {sql.EXECUTIONS} SET requests = %s, "
-            f"due_at = CASE WHEN due_at < {now} THEN due_at ELSE {now} END WHERE id = %s",
-            sql.adapted(database, [requests, execution_id]),
-        )
+    now = CLOCK[connection().vendor]
+    sql.write(
+        f"UPDATE {sql.EXECUTIONS} SET requests = %s, "
+        f"due_at = CASE WHEN due_at < {now} THEN due_at ELSE {now} END WHERE id = %s",
+        [requests, execution_id],
+    )
 
 
 def claim_on_postgresql(column: str, value: Any, lease: dict[str, Any]) -> "Execution | None":
