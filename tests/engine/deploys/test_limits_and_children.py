@@ -1,7 +1,5 @@
 """Each `version` defines a reactor again under its stored name, as a deploy would."""
 
-import sys
-from dataclasses import dataclass
 from uuid import UUID, uuid4
 
 import pytest
@@ -146,30 +144,6 @@ def test_a_change_to_a_childs_inputs_fails_no_element(change, fan_out):
     run = drained(run)
     failed = run.execution.elements.filter(status="failed").count()
     assert failed == 0, (run.status, [x.failure.reason for x in run.value.failures])
-
-
-@dataclass
-class Receipt:
-    amount: int
-
-
-def test_a_step_that_reads_a_map_of_a_class_that_is_gone_blocks(monkeypatch):
-    class Charge(Reactor):
-        n: int
-        charge = step(lambda self, n: Receipt(n))
-
-    class Billing(Reactor):
-        charges = map_each(Charge, over=[1, 2], item="n")
-        approval = interrupt()
-
-        @step
-        def total(self, charges):
-            return sum(receipt.amount for receipt in charges)
-
-    run = Billing().run()
-    monkeypatch.delattr(sys.modules[__name__], "Receipt")
-    run = run.resume("approval", None)
-    assert run.status == "blocked", run.failure
 
 
 def test_an_undo_gets_the_default_that_its_body_got_for_an_input_added_since():

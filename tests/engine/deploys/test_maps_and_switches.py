@@ -59,6 +59,16 @@ def test_recover_closes_an_interrupt_that_only_another_case_still_has():
     assert list(run.recover().interrupts) == ["shipped"]
 
 
+def order_of(line, locks):
+    class Order(Reactor):
+        lines = map_each(line, over=[0, 1], item="n", fan_out=True)
+
+        class Meta:
+            limits = locks
+
+    return Order
+
+
 @pytest.mark.parametrize("change", ["none", "added", "removed"])
 def test_elements_take_a_lock_in_turn_while_a_deploy_changes_their_parents(change):
     lock = (Lock("account"),)
@@ -76,13 +86,7 @@ def test_elements_take_a_lock_in_turn_while_a_deploy_changes_their_parents(chang
                     drain()  # Other workers, while this body runs.
                 log(f"end {n}")
 
-        class Order(Reactor):
-            lines = map_each(Line, over=[0, 1], item="n", fan_out=True)
-
-            class Meta:
-                limits = lock * on_parent
-
-        return Order
+        return order_of(Line, lock * on_parent)
 
     run = drained(version(on_parent=change == "removed")().start())
     assert (run.status, logged()) == ("completed", ["begin 0", "end 0", "begin 1", "end 1"])
@@ -108,13 +112,7 @@ def test_a_lock_added_to_a_parent_keeps_rivals_out_while_an_element_uses_it():
                     drain()
                     log("end")
 
-        class Order(Reactor):
-            lines = map_each(Line, over=[0, 1], item="n", fan_out=True)
-
-            class Meta:
-                limits = lock * on_parent
-
-        return Order
+        return order_of(Line, lock * on_parent)
 
     drained(version(False)().start())
     assert logged() == ["begin", "end", "rival"]
@@ -176,13 +174,7 @@ def test_a_lane_from_before_a_deploy_does_not_take_the_lock_that_its_parent_lend
                 if n == 0:
                     log(f"parent holds {held()}")
 
-        class Order(Reactor):
-            lines = map_each(Line, over=[0, 1], item="n", fan_out=True)
-
-            class Meta:
-                limits = lock * on_parent
-
-        return Order
+        return order_of(Line, lock * on_parent)
 
     drained(version(False)().start())
     assert sorted(entry for entry in logged() if "post" in entry) == ["post 0", "post 1"]
