@@ -5,8 +5,6 @@ import os
 import signal
 import threading
 import time
-from collections.abc import Callable
-from functools import partial
 from uuid import UUID
 
 from django.db import connections
@@ -67,9 +65,9 @@ class Supervisor:
         self._children: list[Child] = []
         #: When each missing child may be started.
         self._vacancies = [0.0] * options.processes
-        self._leases: dict[UUID | None, leases.Lease] = {}
+        self._leases: dict[tuple[UUID, UUID | None], leases.Lease] = {}
         #: The rescues of dead children's runs that are still to be made, and until when to try.
-        self._orphans: list[tuple[Callable[[], bool], float]] = []
+        self._orphans: list[tuple[rescue.Orphan, float]] = []
         self._lifeline = Lifeline("the supervisor")
         self._trouble = Trouble("Looking after the workers' leases")
         self._next_try = 0.0
@@ -128,9 +126,9 @@ class Supervisor:
         working = child.working
         for thread, lease in child.leases.items():
             if child.timed_out is not None:
-                orphan = partial(rescue.after_replacement, lease, child.timed_out.get(thread))
+                orphan = rescue.Orphan(lease, timeout=child.timed_out.get(thread))
             else:
-                orphan = partial(rescue.after_crash, lease, alone=len(working) == 1)
+                orphan = rescue.Orphan(lease, "sole" if len(working) == 1 else "shared")
             self._orphans.append((orphan, time.monotonic() + config().lease))
         for slot in child.slots:
             slot.clear()
@@ -148,14 +146,15 @@ class Supervisor:
         self._lifeline.open()
         living = [child for child in self._children if not child.is_frozen]
         held = [lease for child in living for lease in child.leases.values()]
-        self._leases = {x.token: self._leases.get(x.token, x) for x in held}
+        self._leases = {x.pair: self._leases.get(x.pair, x) for x in held}
         now = time.monotonic()
         # A child renews its own, unless a body keeps the interpreter's lock or it cannot connect.
         old = [x for x in self._leases.values() if now - x.renewed_at > config().lease / 3]
         if old or self._orphans:
             with self._lifeline.in_use():
                 leases.renew(old)
-                self._orphans = [x for x in self._orphans if not x[0]()]
+                busy = set(rescue.after_death([orphan for orphan, _ in self._orphans]))
+                self._orphans = [x for x in self._orphans if x[0] in busy]
 
     def _kill_all(self, number: int) -> None:
         for child in self._children:

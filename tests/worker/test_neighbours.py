@@ -150,7 +150,8 @@ def test_a_crash_in_company_is_never_the_one_that_aborts_a_run(transactional_db,
 
     def crash(*, alone):
         execution = claims.claim(run.id)
-        assert rescue.after_crash(Lease(execution.id, execution.token), alone=alone)
+        lease = Lease(execution.id, execution.token)
+        assert rescue.after_death([rescue.Orphan(lease, "sole" if alone else "shared")]) == []
         return Execution.objects.get().crashes
 
     assert [crash(alone=False) for _ in range(6)] == [1, 2, 3, 4, 4, 4]

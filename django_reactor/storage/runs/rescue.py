@@ -2,8 +2,9 @@
 
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import asdict
-from typing import TYPE_CHECKING
+from dataclasses import asdict, dataclass
+from functools import partial
+from typing import TYPE_CHECKING, Literal
 from uuid import UUID
 
 from django.db.models import Q, QuerySet
@@ -64,28 +65,30 @@ class Rescuer:
         return tables.Execution.objects.filter(self._which, lease_until__lt=Now())
 
 
-def after_crash(lease: Lease, *, alone: bool) -> bool:
-    """For whoever saw its process die. False if its row was busy, so that it is worth repeating."""
+@dataclass(frozen=True, slots=True)
+class Orphan:
+    """An execution whose process has ended."""
 
-    def orphan(execution: "Execution") -> None:
-        # Only a crash that nothing else can have caused may be the one that aborts it.
-        _orphan(execution, counts=alone or execution.crashes + 1 < MAX_CRASHES)
+    lease: Lease
+    #: Only a crash that nothing else can have caused may be the one that aborts it.
+    blame: Literal["none", "shared", "sole"] = "none"
+    #: The timeout that its body overran, if the process was ended for that.
+    timeout: float | None = None
 
-    return _rescue(_held_by(lease), orphan)
 
+def after_death(orphans: Sequence[Orphan]) -> list[Orphan]:
+    """For whoever saw a process end. Returns those that were busy, and are worth trying again."""
 
-def after_replacement(lease: Lease, timeout: float | None) -> bool:
-    """The same for a process that was ended to stop a body. `timeout` is the culprit's alone."""
-
-    def orphan(execution: "Execution") -> None:
+    def revoke(orphan: Orphan, execution: "Execution") -> None:
         failure = None
-        if timeout:
-            failure = Failure(causes.overran(timeout))
+        if orphan.timeout:
+            failure = Failure(causes.overran(orphan.timeout))
             failure.exception_class, failure.deliberate = OVERRAN, False
             failures.placed(failure, execution.reactor, _path_in_flight(execution))
-        _orphan(execution, failure, counts=False)
+        spared = orphan.blame == "shared" and execution.crashes + 1 >= MAX_CRASHES
+        _orphan(execution, failure, counts=orphan.blame != "none" and not spared)
 
-    return _rescue(_held_by(lease), orphan)
+    return [x for x in orphans if not _rescue(_held_by(x.lease), partial(revoke, x))]
 
 
 def _held_by(lease: Lease) -> "QuerySet[Execution]":

@@ -51,6 +51,11 @@ class Lease:
     renewed_at: float = field(default_factory=time.monotonic)
 
     @property
+    def pair(self) -> tuple[UUID, UUID | None]:
+        """What identifies it, since executions that were claimed together share a token."""
+        return self.execution_id, self.token
+
+    @property
     def needs_renewal(self) -> bool:
         return time.monotonic() - self.renewed_at > config().lease / 4
 
