@@ -5,12 +5,14 @@ import os
 import socket
 import threading
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 from uuid import UUID, uuid4
 
 from django_reactor.conf import config
 from django_reactor.storage.db import sql, tables
+from django_reactor.storage.db.chunks import chunks
 from django_reactor.storage.db.database import (
     Now,
     connection,
@@ -37,6 +39,10 @@ def new_lease(*, in_caller: bool) -> dict[str, Any]:
 NO_LEASE = {"token": None, "lease_until": None}
 #: A rescue moves the version this far, so that an executor cannot take it for its own last commit.
 RESCUE_JUMP = 1 << 32
+#: Few enough for the 999 parameters of an old SQLite, and to keep no row locked for long.
+_RENEWED_AT_ONCE = 400
+#: An execution's id and a token.
+Pair = tuple[UUID, UUID | None]
 
 
 def beat_interval() -> float:
@@ -51,7 +57,7 @@ class Lease:
     renewed_at: float = field(default_factory=time.monotonic)
 
     @property
-    def pair(self) -> tuple[UUID, UUID | None]:
+    def pair(self) -> Pair:
         """What identifies it, since executions that were claimed together share a token."""
         return self.execution_id, self.token
 
@@ -102,41 +108,63 @@ class Heartbeat:
             return list(self._leases)
 
 
-def renew(leases: list[Lease]) -> None:
-    if not leases:
-        return
-    began = time.monotonic()
-    free = _extend([x.execution_id for x in leases], [x.token for x in leases], connection().vendor)
-    for lease in leases:
-        if lease.execution_id in free:
-            lease.renewed_at = began
-
-
-def _extend(ids: list[UUID], tokens: list[UUID | None], vendor: str) -> set[UUID]:
-    """Skips locked rows: one that a long transaction holds must not hold up the other leases."""
-    if vendor == "postgresql":
-        with lone_statement():
-            return _renew_on_postgresql(ids, tokens, config().lease)
-    ours = tables.Execution.objects.filter(id__in=ids, token__in=tokens)
-    with write_transaction():
-        free = set(ours.select_for_update(skip_locked=True).values_list("id", flat=True))
-        ours.filter(id__in=free).update(lease_until=Now() + config().lease)
-    return free
-
-
 heartbeat = Heartbeat()
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=heartbeat.reset)
 
 
-def _renew_on_postgresql(ids: list[UUID], tokens: list[Any], seconds: float) -> set[UUID]:
-    """One statement, so that a process which freezes meanwhile leaves no row locked."""
-    parameters: list[Any] = [seconds, ids, tokens]
-    with connection().cursor() as cursor:
+def renew(leases: Sequence[Lease]) -> None:
+    """Skips locked rows: one that a long transaction holds must not hold up the other leases."""
+    for some in chunks(leases, _RENEWED_AT_ONCE):
+        began = time.monotonic()
+        extend = _extend_on_postgresql if connection().vendor == "postgresql" else _extend
+        renewed = extend({lease.pair for lease in some})
+        for lease in some:
+            if lease.pair in renewed:
+                lease.renewed_at = began
+
+
+def _extend(pairs: set[Pair]) -> set[Pair]:
+    ids, tokens = zip(*pairs, strict=True)
+    rows = tables.Execution.objects
+    likely = rows.filter(id__in=ids, token__in=set(tokens)).select_for_update(skip_locked=True)
+    with write_transaction():
+        ours = pairs.intersection(likely.values_list("id", "token"))
+        rows.filter(id__in=[x for x, _ in ours]).update(lease_until=Now() + config().lease)
+    return ours
+
+
+def _extend_on_postgresql(pairs: set[Pair]) -> set[Pair]:
+    """One statement, so that a process which freezes meanwhile leaves no row locked.
+
+    It has no join, which the planner might answer by reading the table once for each lease.
+    """
+    ids, as_text = [x for x, _ in pairs], [f"{x}{token}" for x, token in pairs]
+    parameters: list[Any] = [config().lease, ids, as_text]
+    with lone_statement(), connection().cursor() as cursor:
         cursor.execute(
             f"UPDATE {sql.EXECUTIONS} SET {sql.assignments('postgresql', ['lease_until'])} "
-            f"WHERE id IN (SELECT id FROM {sql.EXECUTIONS} WHERE id = ANY(%s) AND token = ANY(%s) "
-            "FOR NO KEY UPDATE SKIP LOCKED) RETURNING id",
+            f"WHERE id = ANY(ARRAY(SELECT id FROM {sql.EXECUTIONS} WHERE id = ANY(%s) "
+            "AND id::text || token::text = ANY(%s) FOR NO KEY UPDATE SKIP LOCKED)) "
+            "RETURNING id, token",
             parameters,
         )
-        return {row[0] for row in cursor.fetchall()}
+        return set(cursor.fetchall())
+
+
+def renewable(ids: Sequence[UUID]) -> set[UUID]:
+    """Those whose rows no transaction keeps from being renewed. On SQLite it waits for that."""
+    database = connection()
+    if database.in_atomic_block or not database.get_autocommit():
+        return set(ids)  # The locks that it takes to find out would stay, and stop renewals.
+    if database.vendor == "sqlite":
+        with write_transaction():
+            return set(ids)
+    lock = "FOR NO KEY UPDATE" if database.vendor == "postgresql" else "FOR UPDATE"
+    with lone_statement(), database.cursor() as cursor:
+        cursor.execute(
+            f"SELECT id FROM {sql.EXECUTIONS} WHERE id IN ({sql.placeholders(len(ids))}) "
+            f"{lock} SKIP LOCKED",
+            sql.adapted(database, ids),
+        )
+        return {x for (x,) in sql.converted(database, tables.Execution, ["id"], cursor.fetchall())}

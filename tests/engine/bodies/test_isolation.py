@@ -14,6 +14,7 @@ from django_reactor import Halt, Lock, OrderedLock, Period, Reactor, Run, step
 from django_reactor.models import Execution, Hold
 from django_reactor.storage.journal.journal import Journal
 from django_reactor.storage.runs import rescue
+from django_reactor.storage.scheduling.leases import Lease
 from django_reactor.testing import drain
 from tests.testapp.models import Account, Effect
 
@@ -143,8 +144,8 @@ def test_halt_during_an_atomic_body_waits_for_nothing_and_costs_it_nothing():
 def test_atomic_body_that_was_taken_over_commits_nothing():
     def overtaken(run_id):
         def take_over():
-            while Execution.objects.filter(token__isnull=False).update(lease_until=0):
-                rescue._rescue(Execution.objects.filter(lease_until=0), rescue._orphan)
+            while held := Execution.objects.filter(token__isnull=False).values_list("id", "token"):
+                rescue.after_death([rescue.Orphan(Lease(*pair), "sole") for pair in held])
 
         elsewhere(take_over)
 

@@ -1,0 +1,189 @@
+"""Ends the leases of locked executions: records what was cut off, and decides who is next."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import TYPE_CHECKING, Any
+from uuid import UUID
+
+from django_reactor import notifiers
+from django_reactor.codec import failures
+from django_reactor.definition.outcomes import Failure
+from django_reactor.state import causes
+from django_reactor.state.record import COLUMNS, Record
+from django_reactor.statuses import Kind, Request, Status, StepStatus
+from django_reactor.storage.db import sql, tables
+from django_reactor.storage.db.chunks import chunks
+from django_reactor.storage.db.database import connection
+from django_reactor.storage.limits import holds
+from django_reactor.storage.limits.holders import Holder
+from django_reactor.storage.maps import lanes
+from django_reactor.storage.scheduling import announcements, requests
+from django_reactor.storage.scheduling.leases import NO_LEASE, RESCUE_JUMP
+
+if TYPE_CHECKING:
+    from django_reactor.models import Execution
+
+MAX_CRASHES = 5
+#: The class of the failure of an attempt whose process was ended because it overran its timeout.
+OVERRAN = "ProcessTimedOut"
+#: Characters in one statement, well within MySQL's `max_allowed_packet`.
+_MOST_TEXT = 2_000_000
+
+
+@dataclass(slots=True)
+class Loss:
+    """An execution that has lost its process."""
+
+    execution: "Execution"
+    flight: Record | None
+    cause: str
+    counts: bool
+    #: At `repeatable read` an atomic step's record comes a commit before the rest of its work.
+    recorded_as: str | None = None
+
+    @classmethod
+    def of(
+        cls,
+        execution: "Execution",
+        *,
+        counts: bool,
+        termination: Failure | None = None,
+        timeout: float | None = None,
+    ) -> "Loss":
+        flight = Record.from_flight(execution.current) if execution.current else None
+        failure = termination or _explained(execution, flight.path if flight else "", timeout)
+        return cls(execution, flight, failures.dumps(failure), counts and not execution.in_caller)
+
+    @property
+    def goes_on(self) -> bool:
+        """Whether a worker simply takes it from here."""
+        execution = self.execution
+        return not execution.in_caller and execution.crashes + self.counts < MAX_CRASHES
+
+
+def find_outcomes(losses: Sequence[Loss]) -> None:
+    """Set `recorded_as` where the very attempt that was in flight has a record."""
+    flying = {
+        (loss.execution.run_id, x.element_id, x.path, x.action, x.attempt): loss
+        for loss in losses
+        if (x := loss.flight)
+    }
+    names = ("execution_id", "element_id", "path", "action", "attempt")
+    # Apart, since with an OR the index would not spare it the records of a large map.
+    for of_elements in (False, True):
+        if wanted := [key for key in flying if (key[1] is not None) == of_elements]:
+            columns = zip(names, zip(*wanted, strict=True), strict=True)
+            among: dict[str, Any] = {f"{name}__in": set(values) for name, values in columns}
+            if not of_elements:
+                del among["element_id__in"]
+                among["element_id"] = None
+            for row in tables.StepRecord.objects.filter(**among).values_list(*names, "status"):
+                if loss := flying.get(row[:-1]):
+                    loss.recorded_as = row[-1]
+
+
+def revoke(losses: Sequence[Loss]) -> None:
+    """Call `find_outcomes` first. Only callers' runs, aborts and releases cost statements each."""
+    _record_interruptions(losses)
+    alike = defaultdict(list)
+    for loss in losses:
+        _release_for_outcome(loss)
+        alike[loss.counts, loss.goes_on].append(loss)
+    going_on = [loss.execution for loss in losses if loss.goes_on]
+    stopped = [loss for loss in losses if not loss.goes_on]
+    for (counts, goes_on), group in alike.items():
+        _end_leases(group, counts=counts, due=goes_on)
+    _hint(going_on)
+    # Lanes last, or a run's request would be written over the one that its lane has just made.
+    for loss in sorted(stopped, key=lambda loss: loss.execution.kind == Kind.LANE):
+        execution = loss.execution
+        if execution.in_caller:
+            _abort(execution)
+        elif execution.kind == Kind.LANE:
+            lanes.drop(execution, Request.ABORT, termination=loss.cause)
+            lanes.remove(execution)
+        else:
+            requests.ask(execution, Request.ABORT)
+
+
+def _record_interruptions(losses: Sequence[Loss]) -> None:
+    cut_off = [
+        (loss.execution.run_id, loss.flight.cut_off(loss.cause))
+        for loss in losses
+        if loss.flight and loss.recorded_as is None
+    ]
+    if not cut_off:
+        return
+    database, columns = connection(), ("execution_id", *COLUMNS)
+    size = max(1, _MOST_TEXT // max(len(record.stored_text) for _, record in cut_off))
+    if database.vendor == "sqlite" and database.get_database_version() < (3, 32):
+        # bulk_create() keeps to this limit on parameters with later versions too.
+        size = min(size, 999 // len(columns))
+    one = sql.insert(database.vendor, sql.RECORDS, columns)
+    for chunk in chunks(cut_off, size):
+        values: list[Any] = []
+        for run_id, record in chunk:
+            values += (run_id, *(getattr(record, name) for name in COLUMNS))
+        sql.write(one + f", ({sql.placeholders(len(columns))})" * (len(chunk) - 1), values)
+
+
+def _release_for_outcome(loss: Loss) -> None:
+    run_id, flight = loss.execution.run_id, loss.flight
+    if flight is None or loss.recorded_as is None:
+        return
+    if flight.action == "run" and loss.recorded_as != StepStatus.HALTED:
+        holds.release(Holder(run_id, flight.element_id, flight.path).holds(), periods="spend")
+    else:
+        holds.release(Holder(run_id, flight.element_id, f"{flight.path}:{flight.action}").holds())
+
+
+def _end_leases(losses: Sequence[Loss], *, counts: bool, due: bool) -> None:
+    cleared = {**NO_LEASE, "current": "", "waiting_for": ""}
+    columns = {**cleared, "due_at": 0} if due else cleared
+    cases = [value for loss in losses for value in (loss.execution.id, loss.cause)]
+    sql.write(
+        f"UPDATE {sql.EXECUTIONS} SET {sql.assignments(connection().vendor, columns)}, "
+        f"version = version + {RESCUE_JUMP}, crashes = crashes + {counts:d}, "
+        f"termination = CASE id{' WHEN %s THEN %s' * len(losses)} END "
+        f"WHERE id IN ({sql.placeholders(len(losses))})",
+        [*columns.values(), *cases, *(loss.execution.id for loss in losses)],
+    )
+    for loss in losses:
+        execution = loss.execution
+        execution.__dict__.update(cleared, termination=loss.cause)
+        execution.version += RESCUE_JUMP
+        execution.crashes += counts
+
+
+def _hint(due: "Sequence[Execution]") -> None:
+    work: dict[str, list[tuple[UUID, str]]] = defaultdict(list)
+    for x in due:
+        work[x.queue].append((x.id, announcements.describe(x.reactor, x.kind, x.parent_path, x.id)))
+    for queue, its_work in work.items():
+        connection().on_commit(partial(notifiers.for_queue(queue).work_is_due, its_work))
+
+
+def _abort(run: "Execution") -> None:
+    requests.change(run, status=Status.ABORTED.value)
+    if run.has_holds:
+        holds.release(holds.mutexes(holds.of_run(run.id)))
+    # A halt or an undo that was accepted while the caller lived still stands.
+    if run.requests & (Request.HALT | Request.UNDO) or run.on_abort == "resume":
+        requests.ask(run, Request.WAKE)
+    elif run.on_abort == "undo":
+        requests.ask(run, Request.ABANDON)
+    announcements.notify_waiters(run)
+
+
+def _explained(execution: "Execution", path: str, timeout: float | None) -> Failure:
+    if timeout:
+        failure = Failure(causes.overran(timeout))
+    else:
+        doing = f"in step {path}" if path else "between steps"
+        failure = Failure(
+            f"Its process ended without a word. Last heard of on {execution.owner}, {doing}."
+        )
+    failure.exception_class, failure.deliberate = OVERRAN if timeout else "ProcessLost", False
+    return failures.placed(failure, execution.reactor, path)
