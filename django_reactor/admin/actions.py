@@ -9,9 +9,9 @@ from django.utils.translation import gettext as _
 from django.utils.translation import gettext_lazy
 
 from django_reactor.admin.visit import Visit
-from django_reactor.client import operations, upkeep
+from django_reactor.client import operations, undoing, upkeep
 from django_reactor.client.run import Run
-from django_reactor.errors import InvalidState
+from django_reactor.errors import InvalidState, ReactorError
 from django_reactor.inspection import rollback, words
 from django_reactor.inspection.report import MAX_ITEMS, Report
 from django_reactor.models import Execution, Map
@@ -31,6 +31,9 @@ _REFUSALS = {
     Objection.ROLLING_BACK: gettext_lazy("Its rollback has begun."),
     Objection.ELEMENT_FAILED: gettext_lazy("One of its elements has failed."),
     Objection.NOT_STUCK: gettext_lazy("Only an aborted or blocked run can be recovered."),
+    Objection.NOT_WHOLE: gettext_lazy("Only a completed or halted run can have one part undone."),
+    Objection.NOT_AT_REST: gettext_lazy("It has not come to its end."),
+    Objection.NO_FAILED_HOOK: gettext_lazy("It has no failed hook."),
     Objection.WORK_OUTSTANDING: gettext_lazy("It has work outstanding."),
     Objection.REFERRED_TO: gettext_lazy(
         "Another run that is unfinished, or can still be undone, refers to it."
@@ -55,16 +58,24 @@ class Message:
 
 
 class Action:
-    #: Also the first word of its permission, as in `undo_execution`.
     name: ClassVar[str]
     label: ClassVar["StrOrPromise"]
     explanation: ClassVar["StrOrPromise"]
     confirmation: ClassVar["StrOrPromise"]
     objection: Callable[[Execution], Objection | None]
+    #: The label of the field for a reason, if it takes one.
+    asks_for: ClassVar["StrOrPromise"] = ""
+    #: The path of the one part that it acts on.
+    only: str | None = None
+
+    @property
+    def permission(self) -> str:
+        """The first word of it, as in `undo_execution`."""
+        return self.name
 
     def refusal(self, visit: Visit, run: Execution) -> str:
         """Why it does not apply. The client asks again, with the run locked."""
-        if not visit.may(self.name, run):
+        if not visit.may(self.permission, run):
             return _("You lack the permission.")
         return str(_REFUSALS[objection]) if (objection := self.objection(run)) else ""
 
@@ -81,6 +92,7 @@ class UndoAction(Action):
         "Completed steps are undone, newest first, and a step that only started is compensated. "
         "This cannot be reversed."
     )
+    asks_for = gettext_lazy("Reason, which is kept with the run")
     objection = staticmethod(rules.why_not_undone)
 
     def forecast(self, run: Execution) -> Forecast:
@@ -88,14 +100,60 @@ class UndoAction(Action):
         return Forecast(Report(run).is_executing or hooks.size > MAX_WORK_IN_REQUEST, hooks)
 
     def perform(self, run: Run, *, on_worker: bool, reason: str) -> Message:
-        run.undo(background=on_worker)
-        if run.status not in FINISHED and run.execution.token:
+        run.undo(reason=reason, background=on_worker)
+        if run.execution.token:
             return Message(messages.INFO, _("Asked to stop at its next step and roll back."))
         if run.status == Status.ROLLING_BACK:
             return Message(messages.INFO, _("The rollback was handed to a worker."))
         if rules.is_over(run.execution):
             return Message(messages.SUCCESS, _("Undone."))
         return message_about(run)
+
+
+class UndoPartAction(UndoAction):
+    explanation = gettext_lazy(
+        "Only this part is undone. The run keeps its status and the rest of its work. "
+        "This cannot be reversed."
+    )
+    objection = staticmethod(rules.why_no_part_undone)
+
+    def __init__(self, only: str) -> None:
+        self.only = only
+
+    def refusal(self, visit: Visit, run: Execution) -> str:
+        if refusal := super().refusal(visit, run):
+            return refusal
+        try:
+            undoing.check_part(run, self.only or "")
+        except ReactorError as error:
+            return str(error)
+        return ""
+
+    def forecast(self, run: Execution) -> Forecast:
+        hooks = rollback.preview(run, self.only)
+        return Forecast(rules.may_move(run) or hooks.size > MAX_WORK_IN_REQUEST, hooks)
+
+    def perform(self, run: Run, *, on_worker: bool, reason: str) -> Message:
+        run.undo(only=self.only, reason=reason, background=on_worker)
+        if rules.may_move(run.execution):
+            return Message(messages.INFO, _("The undo of %s was handed to a worker.") % self.only)
+        if rules.is_over(run.execution):
+            return Message(messages.SUCCESS, _("Undone: %s.") % self.only)
+        return message_about(run)
+
+
+class DismissAction(Action):
+    name, label, confirmation = "dismiss", gettext_lazy("Dismiss"), gettext_lazy("Yes, dismiss")
+    explanation = gettext_lazy(
+        "Say that the failed hooks have been settled by hand. No undo will call them again."
+    )
+    asks_for = gettext_lazy("How they were settled, which is kept in the timeline")
+    permission = "undo"
+    objection = staticmethod(rules.why_not_dismissed)
+
+    def perform(self, run: Run, *, on_worker: bool, reason: str) -> Message:
+        run.dismiss(reason)
+        return Message(messages.SUCCESS, _("Dismissed."))
 
 
 class RecoverAction(Action):
@@ -124,6 +182,7 @@ class HaltAction(Action):
         "The run stops at its next step boundary and keeps its work. It cannot carry on "
         "afterwards, but it can still be undone."
     )
+    asks_for = UndoAction.asks_for
     objection = staticmethod(operations.objection_to_halt)
 
     def perform(self, run: Run, *, on_worker: bool, reason: str) -> Message:
@@ -147,7 +206,8 @@ class DeleteAction(Action):
 
 
 ACTIONS = {
-    action.name: action for action in (UndoAction(), RecoverAction(), HaltAction(), DeleteAction())
+    action.name: action
+    for action in (UndoAction(), DismissAction(), RecoverAction(), HaltAction(), DeleteAction())
 }
 
 

@@ -14,7 +14,7 @@ from django.utils.translation import gettext as _
 from django.utils.translation import ngettext
 
 from django_reactor.admin import markup
-from django_reactor.admin.actions import Action, DeleteAction, Message
+from django_reactor.admin.actions import Action, DeleteAction, Message, UndoAction, UndoPartAction
 from django_reactor.admin.changelist import MAX_COUNT
 from django_reactor.admin.visit import Visit
 from django_reactor.client.run import Run
@@ -42,7 +42,9 @@ def on_selection(visit: Visit, action: Action, selection: search.Runs) -> HttpRe
 
 
 def on_one(visit: Visit, run: Execution, action: Action) -> HttpResponse:
-    visit.require(action.name, run)
+    visit.require(action.permission, run)
+    if isinstance(action, UndoAction) and "only" in visit.request.GET:
+        action = UndoPartAction(visit.request.GET["only"])
     deleting = isinstance(action, DeleteAction) and _is_confirmed(visit)
     back = visit.url("changelist") if deleting else visit.url("change", run.id)
     return _confirm_or_perform(visit, action, [run], back)
@@ -82,6 +84,8 @@ def _confirmation(
             accepted.append({**about, "forecast": forecast})
     count = len(accepted) or len(runs)
     title = ngettext("%(action)s this run?", "%(action)s %(count)d runs?", count)
+    if action.only is not None:
+        title = _("%(action)s one part of this run?")
     return visit.render(
         "confirm",
         title % {"action": action.label, "count": count},

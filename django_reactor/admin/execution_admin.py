@@ -31,7 +31,7 @@ _Page = Callable[..., HttpResponse]
 
 
 def _list_action(verb: str, description: Any) -> Any:
-    @admin.action(description=description, permissions=[verb])
+    @admin.action(description=description, permissions=[ACTIONS[verb].permission])
     def action(self: "ExecutionAdmin", request: HttpRequest, selection: Runs) -> HttpResponse:
         return confirmation.on_selection(Visit(self, request), ACTIONS[verb], selection)
 
@@ -63,8 +63,9 @@ class ExecutionAdmin(_ModelAdmin):
     search_help_text = _("An id or its beginning, a whole key, or a whole correlation id.")
     change_list_template = "django_reactor/admin/list.html"
 
-    actions = ("undo", "recover", "halt", "delete_selected")
+    actions = ("undo", "dismiss", "recover", "halt", "delete_selected")
     undo = _list_action("undo", _("Undo selected runs"))
+    dismiss = _list_action("dismiss", _("Dismiss the failed hooks of selected runs"))
     recover = _list_action("recover", _("Recover selected runs"))
     halt = _list_action("halt", _("Halt selected runs"))
     delete_selected = _list_action("delete", _("Delete selected runs"))
@@ -141,7 +142,7 @@ class ExecutionAdmin(_ModelAdmin):
 
     def get_urls(self) -> list[URLPattern]:
         of_run: dict[str, _Page] = {"backtrace": pages.backtrace_page, "resume": resume_form.resume}
-        of_run |= {verb: _asking(verb) for verb in ("undo", "recover", "halt")}
+        of_run |= {verb: _asking(verb) for verb in ("undo", "dismiss", "recover", "halt")}
         patterns = [
             self._path("reactors/", "reactors", self._on_site, pages.reactors_page),
             self._path("maps/<uuid:map_id>/", "map", self._on_site, pages.map_page),

@@ -24,7 +24,7 @@ from django_reactor.inspection.report import MAX_ITEMS, Report, backtrace
 from django_reactor.models import ElementOutcome, Execution, Interrupt, Map, StepRecord
 from django_reactor.state import causes, rules
 from django_reactor.state.causes import Cause
-from django_reactor.statuses import ElementStatus, Status
+from django_reactor.statuses import FINISHED, ElementStatus, Status
 
 ELEMENTS_PER_PAGE = 50
 
@@ -40,6 +40,7 @@ def run_page(visit: Visit, run: Execution) -> HttpResponse:
         **_journal(report.excerpt, values),
         **_pending(visit, run, report.interrupts),
         actions=[(action, visit.url(action.name, run.id)) for action in actions],
+        undo_part=_undo_part(visit, run),
         needs_person=run.rollback_failed or run.status in rules.STUCK,
         age=words.age(report.age),
         duration=words.duration(report.duration),
@@ -89,6 +90,8 @@ def element_page(visit: Visit, element_id: int) -> HttpResponse:
         **_about(report),
         **_journal(Excerpt(run, element), values),
         **_pending(visit, run, report.interrupts_of(element_id=element.id)),
+        undo_part=_undo_part(visit, run),
+        owes=element.owed_from is not None,
         map=element.map,
         row=_element_row(report, element, values),
     )
@@ -123,6 +126,12 @@ def _reactor(plan: Plan) -> dict[str, Any]:
     except DefinitionError as error:
         described["problem"] = str(error)
     return described
+
+
+def _undo_part(visit: Visit, run: Execution) -> str:
+    """The address that takes a part's path, if one can be undone."""
+    offered = run.status in FINISHED and not rules.why_no_part_undone(run)
+    return f"{visit.url('undo', run.id)}?only=" if offered and visit.may("undo", run) else ""
 
 
 def _about(report: Report) -> dict[str, Any]:

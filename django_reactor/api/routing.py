@@ -7,7 +7,10 @@ from django.urls import URLPattern, path
 from django_reactor.api import access
 from django_reactor.api.views import ReactorViewSet, RunViewSet
 
-_ACTIONS = {"steps": "get", "elements": "get", "resume": "post", "undo": "post", "halt": "post"}
+_ACTIONS = {
+    **dict.fromkeys(("steps", "elements"), "get"),
+    **dict.fromkeys(("resume", "undo", "dismiss", "halt"), "post"),
+}
 
 
 def routes(

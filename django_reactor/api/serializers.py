@@ -11,6 +11,7 @@ from django_reactor import codec
 from django_reactor.api.parsers import BoundedJSONParser
 from django_reactor.client.run import Run
 from django_reactor.definition.plan import Plan
+from django_reactor.errors import suggest
 from django_reactor.inspection.json_schema import is_secret, shape_of
 from django_reactor.models import ElementOutcome, StepRecord
 from django_reactor.statuses import ElementStatus, Kind, Status, StepStatus
@@ -158,8 +159,8 @@ class RunDetailSerializer(RunSerializer):
 
     def to_representation(self, instance: Run) -> dict[str, Any]:
         data = super().to_representation(instance)
-        if instance.status != Status.HALTED:
-            # What blocked a run, now or before its rollback, may quote an exception.
+        if not instance.finished:
+            # What blocks a run may quote an exception.
             data["reason"] = ""
         if instance.status == Status.BLOCKED:
             data["waiting_for"] = "someone to recover or undo it"
@@ -211,6 +212,38 @@ class HaltSerializer(serializers.Serializer[Any]):
 
     class Meta:
         ref_name = "ReactorHalt"
+
+
+class UndoSerializer(serializers.Serializer[Any]):
+    only = serializers.CharField(
+        max_length=2000, required=False, help_text="The path of the one part to undo."
+    )
+    reason = serializers.CharField(max_length=1000, allow_blank=True, default="")
+    if_status = serializers.ListField(
+        child=serializers.CharField(max_length=16),
+        required=False,
+        help_text="Answer 409 unless the run has one of these statuses.",
+    )
+
+    class Meta:
+        ref_name = "ReactorUndo"
+
+    def validate(self, attrs: dict[str, Any]) -> dict[str, Any]:
+        # A misspelt or blank `only` would otherwise undo everything.
+        given = self.initial_data
+        for name in given.keys() - {*self.fields, "csrfmiddlewaretoken"}:
+            hint = suggest(name[:80], self.fields)
+            raise serializers.ValidationError({name[:80]: f"There is no such field.{hint}"})
+        if "only" in given and "only" not in attrs and "csrfmiddlewaretoken" not in given:
+            raise serializers.ValidationError({"only": "Give a path, or leave this out."})
+        return attrs
+
+
+class DismissSerializer(serializers.Serializer[Any]):
+    reason = serializers.CharField(max_length=1000)
+
+    class Meta:
+        ref_name = "ReactorDismiss"
 
 
 class EmptySerializer(serializers.Serializer[Any]):

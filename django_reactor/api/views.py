@@ -18,8 +18,11 @@ from django_reactor.client import operations, payloads
 from django_reactor.client.reactor import Reactor
 from django_reactor.client.run import Run
 from django_reactor.definition.plan import Plan
+from django_reactor.errors import InputError
 from django_reactor.inspection.json_schema import shape_of
 from django_reactor.models import ElementOutcome, Execution, Interrupt, StepRecord
+
+_PERMISSIONS = {"steps": "view", "elements": "view", "dismiss": "undo"}
 
 
 class ReactorViewSet(BaseViewSet):
@@ -76,7 +79,8 @@ class RunViewSet(BaseViewSet):
         "steps": serializers.StepSerializer,
         "elements": serializers.ElementSerializer,
         "resume": serializers.ResumeSerializer,
-        "undo": serializers.EmptySerializer,
+        "undo": serializers.UndoSerializer,
+        "dismiss": serializers.DismissSerializer,
         "halt": serializers.HaltSerializer,
     }
     filter_classes: dict[str, type[listing.Filter]] = {
@@ -107,7 +111,7 @@ class RunViewSet(BaseViewSet):
         if self.operation in ("list", "retrieve", "resume"):
             allowed = access.signed_in(request) or self.operation == "resume"
         else:
-            verb = "view" if self.operation in ("steps", "elements") else self.operation
+            verb = _PERMISSIONS.get(self.operation, self.operation)
             allowed = access.has_permission(request, verb)
         if not allowed:
             self.permission_denied(request)
@@ -167,8 +171,17 @@ class RunViewSet(BaseViewSet):
         return self._answer(run)
 
     def undo(self, request: Request, **kwargs: Any) -> Response:
-        """Have a worker roll back whatever is outstanding."""
-        return self._answer(Run(self.get_object().id).undo(background=True))
+        """Have a worker roll back whatever is outstanding, or `only` one part."""
+        run, body = Run(self.get_object().id), self._body()
+        try:
+            run.undo(**body, background=True)
+        except InputError as error:
+            raise ValidationError(error.errors) from None
+        return self._answer(run)
+
+    def dismiss(self, request: Request, **kwargs: Any) -> Response:
+        """Record that a person has settled the failed hooks by hand."""
+        return self._answer(Run(self.get_object().id).dismiss(self._body()["reason"]))
 
     def halt(self, request: Request, **kwargs: Any) -> Response:
         """Stop at the next step boundary, and keep the work done so far."""

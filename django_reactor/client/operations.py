@@ -5,7 +5,7 @@ from asyncio import CancelledError
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 from uuid import UUID
 
 from django_reactor import notifiers
@@ -15,14 +15,14 @@ from django_reactor.engine import deploys, run_rows
 from django_reactor.engine.bodies import runner
 from django_reactor.engine.execute import execute_in_caller
 from django_reactor.errors import CodeMismatch, InvalidState, RunNotFound, WaitTimeout
-from django_reactor.state import rules
+from django_reactor.state import parts, rules
 from django_reactor.statuses import FINISHED, Kind, Request, Status
 from django_reactor.storage.db import clock, database
 from django_reactor.storage.interrupts import interrupts
 from django_reactor.storage.journal.journal import MIN_PATIENCE
 from django_reactor.storage.limits import holds
 from django_reactor.storage.maps import failed_maps, lanes
-from django_reactor.storage.runs import rescue
+from django_reactor.storage.runs import failed_hooks, rescue
 from django_reactor.storage.scheduling import requests
 from django_reactor.storage.scheduling.leases import new_lease
 
@@ -46,27 +46,6 @@ def look_at(run_id: object) -> "Execution":
     return get(run.id) if rescue_if_lapsed(run) else run
 
 
-def undo(run_id: UUID, *, background: bool) -> Failure | None:
-    def ask(run: "Execution") -> bool:
-        if rules.why_not_undone(run):
-            return False
-        columns: dict[str, Any] = {}
-        try:
-            columns["outline"] = deploys.outline_for_undo(run, run_rows.plan_of(run))
-        except CodeMismatch:
-            if not background:
-                raise
-        if not run.token:
-            columns |= {"status": Status.ROLLING_BACK.value, "waiting_for": "", "reason": ""}
-            columns |= {"finished_at": None, "stranded_at": None}
-            # The failure that blocked it is not why it is rolled back.
-            columns |= {} if run.ending else {"failure": ""}
-        requests.change(run, requests=run.requests | int(Request.UNDO), **columns)
-        return True
-
-    return operate("undo()", run_id, ask, background=background)
-
-
 def objection_to_recover(run: "Execution") -> rules.Objection | None:
     return rules.why_not_recovered(run, paused_in_vain=deploys.is_paused_in_vain(run))
 
@@ -83,13 +62,19 @@ def recover(run_id: UUID, *, background: bool) -> Failure | None:
         lanes.unpark(run.id)
         for path in deploys.lost_interrupts(run, plan):
             interrupts.close(run.id, path)
+        status = (Status.ROLLING_BACK if run.ending else Status.QUEUED).value
+        # Why it is being undone outlasts a crash, but not a block, which took its place.
+        reason = run.reason if run.ending and run.status != Status.BLOCKED else ""
+        if parts.is_pending(outline):
+            _, newest = parts.asked(failed_hooks.requests_for_parts(run.id))[-1]
+            status, reason = newest.status, newest.reason
         requests.change(
             run,
-            status=(Status.ROLLING_BACK if run.ending else Status.QUEUED).value,
+            status=status,
             failure=run.failure if run.ending else "",
             requests=run.requests & int(Request.HALT | Request.UNDO),
             outline=outline,
-            reason="",
+            reason=reason,
             waiting_for="",
             crashes=0,
             stranded_at=None,
@@ -110,7 +95,7 @@ def halt(run_id: UUID, reason: str) -> None:
         # An executor releases its own holds.
         if requests.row(run_id).filter(token=None, has_holds=True).exists():
             holds.lock_keys_first(holds.of_run(run_id))
-        run = _locked(run_id)
+        run = locked(run_id)
         if objection := objection_to_halt(run):
             raise InvalidState(objection.message(run, "halted"))
         requests.change(run, requests=run.requests | int(Request.HALT), reason=readable(reason))
@@ -154,7 +139,7 @@ def operate(
     lease = new_lease(in_caller=True)
 
     def ask_and_assign() -> "Execution | None":
-        run = _locked(run_id)
+        run = locked(run_id)
         if run.token == lease["token"]:
             return run  # An earlier try was committed, and only its acknowledgement was lost.
         if not ask(run):
@@ -181,5 +166,5 @@ def rescue_if_lapsed(run: "Execution") -> bool:
     return lapsed
 
 
-def _locked(run_id: UUID) -> "Execution":
+def locked(run_id: UUID) -> "Execution":
     return requests.lock(run_id, whole=True) or get(run_id)

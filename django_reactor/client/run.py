@@ -1,6 +1,7 @@
 """`Run`: a handle on one run, and everything that can be done to it."""
 
-from collections.abc import Callable
+import json
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property, partial
@@ -10,7 +11,7 @@ from uuid import UUID
 from typing_extensions import TypeVar
 
 from django_reactor import codec
-from django_reactor.client import operations, payloads
+from django_reactor.client import operations, payloads, undoing
 from django_reactor.client.async_twins import awaiting
 from django_reactor.codec import failures
 from django_reactor.definition import paths
@@ -19,10 +20,11 @@ from django_reactor.definition.outcomes import Failure, RollbackFailure
 from django_reactor.engine.unit_results import UNIT
 from django_reactor.errors import InputError, InvalidState
 from django_reactor.offloop import off_loop
-from django_reactor.state import causes
+from django_reactor.state import causes, rules
+from django_reactor.state.record import Record
 from django_reactor.statuses import FINISHED, Status
 from django_reactor.storage.db import database
-from django_reactor.storage.runs import queries
+from django_reactor.storage.runs import failed_hooks, queries
 from django_reactor.surroundings import Surroundings
 
 if TYPE_CHECKING:
@@ -56,6 +58,12 @@ def _lazily(read: Callable[[Any], R]) -> "cached_property[R]":
     attribute = cached_property(lambda self: off_loop(lambda: read(self)))
     attribute.__doc__ = read.__doc__
     return attribute
+
+
+def _rollback_failure(record: Record) -> RollbackFailure:
+    path, reason = record.path.removesuffix("."), json.loads(record.failure)["reason"]
+    index = paths.element_index(path)
+    return RollbackFailure(paths.top_step(path), path, index, record.action, reason)
 
 
 class Run(Generic[T]):
@@ -99,6 +107,11 @@ class Run(Generic[T]):
     def failed(self) -> bool:
         return self.status == Status.FAILED
 
+    @property
+    def finished(self) -> bool:
+        """Whether it is completed, halted, failed or undone."""
+        return self.status in FINISHED
+
     @cached_property
     def inputs(self) -> dict[str, Any]:
         return {
@@ -140,10 +153,8 @@ class Run(Generic[T]):
     @_lazily
     def rollback_failures(self) -> list[RollbackFailure]:
         """The hooks that failed and are still outstanding."""
-        return [
-            RollbackFailure(paths.top_step(path), path, paths.element_index(path), action, reason)
-            for path, action, reason in queries.failed_hooks(self._row)
-        ]
+        failed = failed_hooks.outstanding(self._row) if self._row.rollback_failed else []
+        return [_rollback_failure(record) for _, record in failed]
 
     @_lazily
     def interrupts(self) -> list[str]:
@@ -157,13 +168,13 @@ class Run(Generic[T]):
 
     @property
     def reason(self) -> str:
-        """Why it was halted or is blocked."""
+        """Why it was halted or undone, or is blocked."""
         return self._row.reason
 
     @_lazily
     def waiting_for(self) -> str | None:
         """Why it is not running, in words."""
-        return None if self.status in FINISHED else queries.obstacle(self.execution)
+        return None if rules.has_ended(self._row) else queries.obstacle(self.execution)
 
     @classmethod
     def get(cls, id: UUID | str) -> "Run[Any]":
@@ -203,9 +214,27 @@ class Run(Generic[T]):
         """Give the pending interrupt at the path `step` its payload, and carry on."""
         return self._refreshed(payloads.resume(self.id, step, payload, background=background))
 
-    def undo(self, *, background: bool = False) -> Self:
-        """Roll back whatever is outstanding. A live run stops at its next step boundary first."""
-        return self._refreshed(operations.undo(self.id, background=background))
+    def undo(
+        self,
+        *,
+        only: str | None = None,
+        reason: str = "",
+        if_status: str | Iterable[str] | None = None,
+        background: bool = False,
+    ) -> Self:
+        """Roll back whatever is outstanding. A live run stops at its next step boundary first.
+
+        `only` is the path of the one construct or element to undo, in a completed or halted run.
+        """
+        raised = undoing.undo(
+            self.id, only=only, reason=reason, if_status=if_status, background=background
+        )
+        return self._refreshed(raised)
+
+    def dismiss(self, reason: str) -> Self:
+        """Record that a person has settled the failed hooks, so that no undo calls them again."""
+        undoing.dismiss(self.id, reason)
+        return self.refresh()
 
     def halt(self, reason: str = "") -> Self:
         """Stop at the next step boundary, and keep the work done so far."""
@@ -242,8 +271,20 @@ class Run(Generic[T]):
     async def aresume(self, step: str, payload: object = None, *, background: bool = False) -> Self:
         return await awaiting(partial(self.resume, step, payload, background=background))
 
-    async def aundo(self, *, background: bool = False) -> Self:
-        return await awaiting(partial(self.undo, background=background))
+    async def aundo(
+        self,
+        *,
+        only: str | None = None,
+        reason: str = "",
+        if_status: str | Iterable[str] | None = None,
+        background: bool = False,
+    ) -> Self:
+        return await awaiting(
+            partial(self.undo, only=only, reason=reason, if_status=if_status, background=background)
+        )
+
+    async def adismiss(self, reason: str) -> Self:
+        return await awaiting(partial(self.dismiss, reason))
 
     async def ahalt(self, reason: str = "") -> Self:
         return await awaiting(partial(self.halt, reason))

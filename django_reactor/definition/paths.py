@@ -4,6 +4,9 @@ import re
 
 _INDEX = re.compile(r"\[(\d+)\]")
 _PART = re.compile(r"\[?[^.\[]+")
+_CONSTRUCT_OR_INDEX = re.compile(r"\[\d+\]|[^.\[]+")
+_STEP = r"[^.\[\]]+(\[(0|[1-9][0-9]{0,8})\])?"
+_PATH = re.compile(rf"{_STEP}(\.{_STEP})*")
 
 
 def top_step(path: str) -> str:
@@ -46,3 +49,16 @@ def as_outlined(path: str, cases: dict[str, str]) -> str:
     parent, dot, name = path.rpartition(".")
     above = as_outlined(parent, cases) + cases.get(parent, "") if dot else ""
     return above + dot + without_indexes(name)
+
+
+def enclosing(path: str) -> list[str]:
+    """The path itself and each construct and element that it is within, outermost first."""
+    return [path[: found.end()] for found in _CONSTRUCT_OR_INDEX.finditer(path)]
+
+
+def is_within(path: str, part: str) -> bool:
+    return path == part or path.startswith((f"{part}.", f"{part}["))
+
+
+def is_well_formed(path: object) -> bool:
+    return isinstance(path, str) and bool(_PATH.fullmatch(path))

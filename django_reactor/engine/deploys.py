@@ -10,6 +10,7 @@ from django_reactor.definition.constructs.interrupt import InterruptDefinition
 from django_reactor.definition.inputs.validation import Validator
 from django_reactor.definition.plan import Construct, Plan
 from django_reactor.errors import CodeMismatch
+from django_reactor.state import parts
 from django_reactor.state.history import COMPENSATE, SUCCESSES
 from django_reactor.statuses import Status
 from django_reactor.storage.db.digests import digest
@@ -38,7 +39,7 @@ def plan_if_any(run: "Execution") -> Plan | None:
 
 def can_execute(run: "Execution") -> bool:
     plan = plan_if_any(run)
-    return plan is not None and set(run.outline.split()) <= set(plan.outline.split())
+    return plan is not None and _steps(run.outline) <= _steps(plan.outline)
 
 
 def is_declared(run: "Execution", hold: "Hold") -> bool:
@@ -83,7 +84,7 @@ def lost_interrupts(run: "Execution", plan: Plan) -> list[str]:
 
 def outline_to_go_on(outline: str, plan: Plan) -> str:
     """The outline that a run has once `plan` executes it, which then keeps older code away."""
-    if missing := sorted(set(outline.split()) - set(plan.outline.split())):
+    if missing := sorted(_steps(outline) - _steps(plan.outline)):
         raise CodeMismatch(
             f"{plan.name} has no step {_listed(missing)}, which this run was started with. "
             "Deploy code that has it, unless it was removed on purpose."
@@ -95,7 +96,9 @@ def outline_accepting_losses(run: "Execution", plan: Plan) -> str:
     """For `recover()`: steps that are gone are let go, if going on without them is safe."""
     if run.ending:
         return outline_for_undo(run, plan)
-    had, has = set(run.outline.split()), set(plan.outline.split())
+    if parts.is_pending(run.outline):
+        return parts.marked(outline_for_undo(run, plan))
+    had, has = _steps(run.outline), _steps(plan.outline)
     finished, unfinished = _begun(run, had - has)
     if finished and (new := sorted(has - had)):
         raise CodeMismatch(
@@ -140,6 +143,11 @@ def default_added_since(plan: Plan, name: str) -> codec.Tree:
     if field.validate_default:
         default = Validator(field.annotation, f"default for {name}").validate(default)
     return codec.encode(default, name)
+
+
+def _steps(outline: str) -> set[str]:
+    """A word in angle brackets is no step. It keeps away a release that would take it for one."""
+    return {word for word in outline.split() if not word.endswith(">")}
 
 
 def _begun(run: "Execution", gone: set[str]) -> tuple[list[str], list[str]]:

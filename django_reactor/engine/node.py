@@ -94,6 +94,10 @@ class ParentNode(Node[S]):
         """Of the child that it has begun. A map has one for each `index`."""
         raise NotImplementedError
 
+    def roll_back_child(self, scope: Scope, index: int | None) -> Answer:
+        """For a kind that has elements: one of them, and no other."""
+        raise NotImplementedError
+
     def undo(self, scope: Scope) -> Answer:
         answer = self.roll_back(scope)
         if answer is DONE:

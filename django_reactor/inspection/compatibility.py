@@ -15,6 +15,7 @@ from django_reactor.state import history
 from django_reactor.state.history import SUCCESSES
 from django_reactor.statuses import FINISHED, Kind, Status
 from django_reactor.storage.db import database, tables
+from django_reactor.storage.db.chunks import chunks
 from django_reactor.storage.journal import records
 from django_reactor.storage.maps import maps
 
@@ -45,6 +46,15 @@ def _with_work_outstanding() -> Iterator[Execution]:
         while page := list(rest[:PAGE_SIZE]):
             yield from page
             rest = alike.filter(id__gt=page[-1].id)
+    # A finished run is due or leased only while a part of it is undone.
+    for moving in ("due_at__gte", "lease_until__gte"):
+        states = (
+            runs.filter(**{moving: 0}).order_by().values_list("id", "status", "rollback_failed")
+        )
+        for chunk in chunks(
+            pk for pk, status, failed in states if status in FINISHED and not failed
+        ):
+            yield from runs.filter(id__in=chunk)
 
 
 class _Check:

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from django_reactor import codec
 from django_reactor.definition.plan import Construct, Plan, construct_class
 from django_reactor.errors import CodeMismatch
+from django_reactor.state import parts
 from django_reactor.state.history import WHOLE, HistoriesByPrefix, History, fold
 from django_reactor.storage.maps.maps import Element
 
@@ -30,7 +31,8 @@ class Level:
 
     def recorded_steps(self) -> dict[str, "RecordedStep"]:
         """By name, in the order that they ran."""
-        return {n: RecordedStep(self, n, past) for n, past in self.histories.items() if n != WHOLE}
+        steps = (item for item in self.histories.items() if item[0] not in (WHOLE, parts.PENDING))
+        return {name: RecordedStep(self, name, past) for name, past in steps}
 
 
 class RecordedStep:

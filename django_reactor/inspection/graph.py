@@ -9,7 +9,8 @@ from django_reactor.definition.plan import Construct, Plan
 from django_reactor.engine.unit_results import UNIT
 from django_reactor.inspection.descent import Level, RecordedStep
 from django_reactor.inspection.excerpt import Excerpt, Progress
-from django_reactor.inspection.words import NOT_REACHED, RETRYING, ROLLBACK_FAILED
+from django_reactor.inspection.words import DISMISSED, NOT_REACHED, RETRYING, ROLLBACK_FAILED
+from django_reactor.state import parts, rules
 from django_reactor.state.history import COMPENSATE, COMPLETED, FAILED, STARTED, UNDO
 from django_reactor.statuses import FINISHED, ElementStatus, Status, StepStatus
 
@@ -36,6 +37,8 @@ class Vertex:
     state: str = ""
     attempts: int = 0
     compensated: bool = False
+    #: Whether undoing it alone would call any hook.
+    undoable: bool = False
     #: Whether only the run's records know of it.
     removed: bool = False
     children: list[Graph] = field(default_factory=list)
@@ -93,6 +96,8 @@ def _fill_in(vertex: Vertex, excerpt: Excerpt, recorded: RecordedStep) -> None:
     vertex.compensated = bool(
         compensation and compensation.attempt and compensation.status == COMPLETED
     )
+    owed = recorded.history.outstanding
+    vertex.undoable = bool(owed and recorded.step and recorded.step.has_hook(owed))
     vertex.progress = excerpt.maps.get(vertex.path)
     vertex.children = [_of_level(excerpt, level) for level in recorded.below()] or vertex.children
     if last and last.value and recorded.traits.starts_unit:
@@ -106,12 +111,16 @@ def _state_in_rollback(vertex: Vertex, excerpt: Excerpt, recorded: RecordedStep)
     hook = recorded.history.last(action) if action else None
     if hook is None:
         return _state_of_children_in_rollback(vertex, excerpt, recorded)
+    if hook.kind == parts.DISMISSAL:
+        return DISMISSED
     if hook.status == COMPLETED:
         # What failed goes on saying so once it has been compensated.
         last = recorded.history.last()
         return Status.UNDONE if action == UNDO or (last and last.status == STARTED) else None
     if hook.status == FAILED and hook.wake_at is None:
         return ROLLBACK_FAILED
+    if excerpt.run.status in FINISHED and rules.may_move(excerpt.run):
+        return Status.ROLLING_BACK
     return _unless_stopped(excerpt, Status.ROLLING_BACK)
 
 
@@ -119,11 +128,12 @@ def _state_of_children_in_rollback(
     vertex: Vertex, excerpt: Excerpt, recorded: RecordedStep
 ) -> str | None:
     """A parent records its rollback only once that has succeeded."""
-    if not recorded.traits.nests or not excerpt.run.ending:
-        return None
     if not recorded.traits.has_elements:
         states = {child.state for graph in vertex.children for child in graph.nodes}
-        return next((x for x in (Status.ROLLING_BACK, ROLLBACK_FAILED) if x in states), None)
+        unclean = (Status.ROLLING_BACK, ROLLBACK_FAILED, DISMISSED)
+        return next((x for x in unclean if x in states), None)
+    if not excerpt.run.ending:
+        return None
     if excerpt.run.status in FINISHED:
         return ROLLBACK_FAILED if vertex.progress and excerpt.run.rollback_failed else None
     inside = any(record.path.startswith(f"{vertex.path}[") for record in excerpt.in_flight)

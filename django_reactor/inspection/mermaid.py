@@ -12,7 +12,7 @@ _COLOURS = {
     "fill:#fde3e1,stroke:#c0271f": ("failed", "interrupted", "blocked", words.ROLLBACK_FAILED),
     "fill:#dcebfd,stroke:#0b62c4": ("running", "rolling_back"),
     "fill:#fdf0cd,stroke:#8a5a00": ("paused", "waiting", "halted", words.RETRYING),
-    "fill:#ece3fb,stroke:#6f42c1": ("undone",),
+    "fill:#ece3fb,stroke:#6f42c1": ("undone", words.DISMISSED),
 }
 _STYLES = {state: style for style, states in _COLOURS.items() for state in states}
 

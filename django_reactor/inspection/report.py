@@ -12,16 +12,16 @@ from django_reactor import codec
 from django_reactor.codec import failures
 from django_reactor.definition.backtrace import MAX_FRAMES, Frame
 from django_reactor.inspection import search
-from django_reactor.inspection.excerpt import Excerpt, read
+from django_reactor.inspection.excerpt import Excerpt
 from django_reactor.models import Execution, Interrupt
 from django_reactor.state import causes, rules
 from django_reactor.state.causes import Cause
 from django_reactor.state.history import RUN
 from django_reactor.state.record import Record
-from django_reactor.statuses import FINISHED, Kind
+from django_reactor.statuses import Kind
 from django_reactor.storage.interrupts import interrupts
 from django_reactor.storage.maps import lanes
-from django_reactor.storage.runs import queries
+from django_reactor.storage.runs import failed_hooks, queries
 
 #: A map may leave one of these for each of its elements. A report has the first few.
 MAX_ITEMS = 25
@@ -59,7 +59,7 @@ class Report:
     @property
     def why(self) -> str:
         run = self.run
-        waits = run.waiting_for and run.status not in FINISHED
+        waits = run.waiting_for and not rules.has_ended(run)
         if run.rollback_failed and not self.cause:
             return _("A hook failed. Undo it again to retry that hook.")
         return str(
@@ -93,7 +93,7 @@ class Report:
 
     @cached_property
     def obstacle(self) -> str:
-        return "" if self.run.status in FINISHED else queries.obstacle(self.run) or ""
+        return "" if rules.has_ended(self.run) else queries.obstacle(self.run) or ""
 
     @cached_property
     def earlier_failure(self) -> Cause | None:
@@ -105,10 +105,9 @@ class Report:
     def failed_hooks(self) -> list[FailedHook]:
         if not self.run.rollback_failed:
             return []
-        records = queries.failed_hook_records(self.run).order_by("element_id")[: MAX_ITEMS + 1]
         return [
             FailedHook(pk, record.path.removesuffix("."), record.action, Cause.of(record.failure))
-            for pk, record in read(records)
+            for pk, record in failed_hooks.outstanding(self.run, "element_id", MAX_ITEMS + 1)
         ]
 
     @cached_property

@@ -5,9 +5,13 @@ from datetime import datetime
 
 from django.utils import timezone
 
+from django_reactor import codec
+from django_reactor.inspection import words
 from django_reactor.inspection.excerpt import Excerpt, Numbered, read
+from django_reactor.state import parts
 from django_reactor.state.causes import Cause
-from django_reactor.state.history import COMPLETED, RUN, STARTED
+from django_reactor.state.history import COMPLETED, RUN, STARTED, UNDO
+from django_reactor.state.record import Record
 from django_reactor.statuses import StepStatus
 from django_reactor.storage.runs import queries
 
@@ -28,6 +32,8 @@ class TimelineRow:
     #: Seconds, so far if it is running. None for a construct that has not ended.
     duration: float | None
     cause: Cause | None
+    #: What else there is to say of it, such as a person's reason.
+    note: str = ""
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,6 +65,9 @@ def _events(records: list[Numbered]) -> list[TimelineRow]:
     # A construct's beginning, or a wait for a limit, gives way to whatever came of it.
     unended: dict[tuple[str, str], TimelineRow] = {}
     for record_id, record in records:
+        if record.kind in (parts.REQUEST, parts.DISMISSAL):
+            events += _by_a_person(record_id, record)
+            continue
         if record.kind == "reactor" and not record.failure:
             continue
         earlier = unended.pop((record.path, record.action), None)
@@ -84,3 +93,16 @@ def _events(records: list[Numbered]) -> list[TimelineRow]:
         elif record.action == RUN or record.attempt or record.status != COMPLETED:
             events.append(event)
     return [*events, *unended.values()]
+
+
+def _by_a_person(record_id: int | None, record: Record) -> list[TimelineRow]:
+    if record.kind == parts.DISMISSAL:
+        path, action = record.path.removesuffix("."), record.action
+        status, note = words.DISMISSED, codec.loads(record.value)
+    elif record.action == RUN:
+        part = parts.Part.of(record)
+        path, action, status, note = part.path, UNDO, words.REQUESTED, part.reason
+    else:
+        return []
+    place = record_id, record.element_id, path
+    return [TimelineRow(*place, action, 0, status, record.started_at, None, None, note)]

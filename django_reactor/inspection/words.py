@@ -9,8 +9,12 @@ from django_reactor.statuses import ElementStatus, Status, StepStatus
 RETRYING, ROLLBACK_FAILED, NOT_REACHED = "retrying", "rollback_failed", "not_reached"
 #: An element that began, in a map that is not moving.
 UNFINISHED = "unfinished"
+#: A failed hook that a person has settled, and the request to undo one part.
+DISMISSED, REQUESTED = "dismissed", "requested"
 
 _STATES = {
+    DISMISSED: gettext_lazy("dismissed"),
+    REQUESTED: gettext_lazy("requested"),
     **dict(Status.choices + StepStatus.choices + ElementStatus.choices),
     RETRYING: gettext_lazy("retrying"),
     ROLLBACK_FAILED: gettext_lazy("rollback failed"),

@@ -3,6 +3,7 @@
 from enum import Enum
 from typing import TYPE_CHECKING
 
+from django_reactor.state import parts
 from django_reactor.statuses import AT_REST, FINISHED, Request, Status
 
 if TYPE_CHECKING:
@@ -20,6 +21,12 @@ class Objection(Enum):
     ROLLING_BACK = "The rollback of run {run.id} has begun, so it cannot be {done}."
     ELEMENT_FAILED = "An element of run {run.id} has failed, so it cannot be {done}."
     NOT_STUCK = "Run {run.id} is {run.status}. Only an aborted or blocked run is recovered."
+    NOT_WHOLE = (
+        "Run {run.id} is {run.status}. Only a completed or halted run has one part undone. "
+        "Wait for it to end, halt it first, or leave out only= to undo all of it."
+    )
+    NOT_AT_REST = "Run {run.id} has not come to its end, so nothing can be {done} yet."
+    NO_FAILED_HOOK = "Run {run.id} has no failed hook, so nothing can be {done}."
 
     RESUMED = "{path} of run {run.id} has been resumed already."
     NOT_REACHED = "Run {run.id} is {run.status}, and not paused at {path!r}."
@@ -40,11 +47,22 @@ def why_not_undone(run: "Execution") -> Objection | None:
     return Objection.ROLLED_BACK if is_clean else None
 
 
+def why_no_part_undone(run: "Execution") -> Objection | None:
+    is_whole = run.status in (Status.COMPLETED, Status.HALTED) or parts.is_pending(run.outline)
+    return None if is_whole and not is_undone_whole(run) else Objection.NOT_WHOLE
+
+
+def why_not_dismissed(run: "Execution") -> Objection | None:
+    if not run.rollback_failed:
+        return Objection.NO_FAILED_HOOK
+    return None if has_ended(run) else Objection.NOT_AT_REST
+
+
 def why_not_halted(run: "Execution", *, element_failed: bool) -> Objection | None:
     """A failure beats a halt, even one that has yet to travel up from a map's element."""
     if run.status in FINISHED:
         return Objection.FINISHED
-    if rollback_has_begun(run):
+    if rollback_has_begun(run) or parts.is_pending(run.outline):
         return Objection.ROLLING_BACK
     return Objection.ELEMENT_FAILED if element_failed else None
 
@@ -85,8 +103,18 @@ def rollback_has_begun(run: "Execution") -> bool:
     return bool(run.ending or run.requests & (Request.UNDO | Request.ABANDON))
 
 
+def is_undone_whole(run: "Execution") -> bool:
+    """`on_abort = "undo"` only finishes the undo of a part."""
+    return bool(run.ending or run.requests & Request.UNDO)
+
+
+def has_ended(run: "Execution") -> bool:
+    """A finished run still moves while a part of it is undone."""
+    return run.status in FINISHED and not may_move(run)
+
+
 def is_over(run: "Execution") -> bool:
-    return run.status in FINISHED and not run.rollback_failed
+    return has_ended(run) and not run.rollback_failed
 
 
 def may_move(run: "Execution") -> bool:

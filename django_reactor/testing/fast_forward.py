@@ -13,7 +13,9 @@ _COMMIT_LAG = 1.0
 def until_next_wait_ends() -> float | None:
     """Seconds to the next retry, sleep or delay. Timeouts do not count."""
     now = clock.now()
-    unfinished = tables.Execution.objects.exclude(status__in=[*FINISHED, *STUCK])
+    # A finished run that is due is having a part undone.
+    ended = Q(status__in=FINISHED, due_at=None) | Q(status__in=STUCK)
+    unfinished = tables.Execution.objects.exclude(ended)
     records = tables.StepRecord.objects.filter(execution__in=unfinished)
     waits = records.exclude(kind="interrupt").exclude(status="waiting")
     # A run falls due later than its record says, by the time that its commit took.
@@ -22,7 +24,7 @@ def until_next_wait_ends() -> float | None:
     # One that began under a clock frozen in the past is over by its record, but not by its row.
     followed = Exists(records.filter(execution=OuterRef("execution"), id__gt=OuterRef("id")))
     begun_in_the_past = waits.filter(~followed, wake_at__lt=now).values("execution_id")
-    lagging |= Q(id__in=begun_in_the_past, status=Status.WAITING)
+    lagging |= Q(id__in=begun_in_the_past, status__in=[Status.WAITING, *FINISHED])
     delayed = Q(status=Status.QUEUED) | Q(stranded_at__isnull=False)
     delays = unfinished.filter(delayed | lagging, due_at__gt=Now())
     ahead = waits.filter(wake_at__gt=now)

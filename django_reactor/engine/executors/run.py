@@ -1,19 +1,21 @@
 """Executes a run or an async unit: answers requests, walks its reactor, and parks or ends it."""
 
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from django_reactor import codec
 from django_reactor.codec import failures
+from django_reactor.conf import config
 from django_reactor.definition import paths
 from django_reactor.definition.outcomes import Failure
 from django_reactor.definition.plan import Plan
-from django_reactor.engine import deploys, pivots, run_rows, walk
+from django_reactor.engine import deploys, partial_undo, pivots, run_rows, walk
 from django_reactor.engine.executor import Executor
 from django_reactor.engine.executors import settling
 from django_reactor.engine.runtime import Runtime
 from django_reactor.engine.scope import Scope
-from django_reactor.state import history
+from django_reactor.state import history, parts
 from django_reactor.state.answers import (
     FOR_A_WORKER,
     LANES_STOPPING,
@@ -28,7 +30,7 @@ from django_reactor.statuses import AT_REST, Request, Status
 from django_reactor.storage.journal import records
 from django_reactor.storage.limits import holds
 from django_reactor.storage.maps import failed_maps, lanes
-from django_reactor.storage.runs import queries
+from django_reactor.storage.runs import failed_hooks
 from django_reactor.storage.scheduling import requests
 
 if TYPE_CHECKING:
@@ -52,6 +54,8 @@ class RunExecutor(Executor):
         execution, journal = self.execution, self.journal
         if execution.requests and (answer := self._answer_requests()):
             return answer
+        if parts.is_pending(execution.outline):
+            return self._undo_parts()
         status = Status.ROLLING_BACK if execution.ending else Status.RUNNING
         if execution.status != status or execution.waiting_for:
             journal.set(status=status.value, waiting_for="")
@@ -72,7 +76,14 @@ class RunExecutor(Executor):
         at_rest = not isinstance(answer, Wait) or answer.status in AT_REST
         if at_rest and self._lanes_are_stopping():
             answer, at_rest = LANES_STOPPING, False
-        if isinstance(answer, Wait):
+        of_parts = parts.is_pending(execution.outline) and not self._acting_on & Request.UNDO
+        if of_parts and not at_rest and isinstance(answer, Wait):
+            # Always with a timer, which is how others tell that this finished run still moves.
+            until = self.runtime.now() + config().lease if answer.until is None else answer.until
+            settlement = settling.Settlement(self._parked(replace(answer, until=until)))
+        elif of_parts and not isinstance(answer, Wait):
+            settlement = settling.after_parts(self.journal)
+        elif isinstance(answer, Wait):
             turning_back = bool(execution.ending or self._acting_on & Request.UNDO)
             settlement = settling.parking(self.journal, answer, turning_back=turning_back)
             settlement.columns.update(self._parked(answer))
@@ -82,7 +93,8 @@ class RunExecutor(Executor):
         acting_on, self._acting_on = self._acting_on, 0
         # News is no use to a run that has ended. One that is blocked would try its step again.
         heeds_news = isinstance(answer, Wait) and answer.status != Status.BLOCKED
-        ignored = acting_on | (0 if heeds_news else _WAKE)
+        # But for one that undoes parts, it may be of another part.
+        ignored = acting_on | (0 if heeds_news or of_parts else _WAKE)
         if answer is FOR_A_WORKER:
             ignored = _STOPS | _WAKE  # They stay on the row, for the worker that takes it next.
         released = self.journal.release(
@@ -103,6 +115,8 @@ class RunExecutor(Executor):
             journal.commit()
         if execution.ending:
             self._overrule(execution.requests & (Request.HALT | Request.ABANDON))
+        elif parts.is_pending(execution.outline):
+            journal.answer(Request.HALT | Request.ABANDON)
         asked = self._acting_on = execution.requests & _STOPS
         if asked & Request.UNDO:
             return self._begin_undo()
@@ -135,15 +149,28 @@ class RunExecutor(Executor):
         if self._lanes_are_stopping():
             return LANES_STOPPING
         self.journal.flush()
-        if execution.has_holds and queries.has_failed_hooks(execution):
+        if execution.has_holds and failed_hooks.outstanding(execution, most=1):
             # The new round begins further up, and may need a lock that the last round had reached.
             inner = holds.mutexes(holds.within(execution.id))
             self.journal.defer(partial(holds.release, inner))
+        if execution.requests & Request.BLOCK:
+            self.journal.set(reason="")  # It came with that request, and may quote an exception.
         self.journal.answer(_STOPS)
         self._acting_on = 0
+        if parts.is_pending(execution.outline):
+            self.journal.set(outline=parts.unmarked(execution.outline), finished_at=None)
         ending = Status(execution.ending or Status.UNDONE)
         self._turn_back(ending, round=execution.round + 1, rollback_failed=False, crashes=0)
         return None
+
+    def _undo_parts(self) -> Answer:
+        execution = self.execution
+        scope = self._load()
+        # A crash, or a worker of another release, may have left it with another status.
+        _, newest = parts.asked(scope.history(parts.PENDING).records)[-1]
+        if execution.status != newest.status or execution.waiting_for:
+            self.journal.set(status=newest.status, waiting_for="")
+        return partial_undo.roll_back(scope)
 
     def _abandon(self, scope: Scope) -> Answer | None:
         if not scope.past_pivot and not self._inside_a_child_past_its_pivot(scope):
@@ -172,7 +199,9 @@ class RunExecutor(Executor):
         execution, journal = self.execution, self.journal
         plan = self.plan = self.plan or run_rows.plan_of(execution)
         if execution.outline != plan.outline:
-            journal.set(outline=deploys.outline_to_go_on(execution.outline, plan))
+            outline = deploys.outline_to_go_on(execution.outline, plan)
+            if not parts.is_pending(execution.outline):
+                journal.set(outline=outline)
         if execution.version or journal.backlog:
             journal.flush()
         histories_by_prefix = history.fold(

@@ -16,11 +16,13 @@ from django_reactor.engine.correlation import expecting, foresight
 from django_reactor.engine.nodes.map.elements import report_unfinished_rollbacks
 from django_reactor.engine.unit_results import UNIT
 from django_reactor.errors import CodeMismatch
+from django_reactor.state import parts
 from django_reactor.state.answers import DONE, Answer, Halted, Wait
 from django_reactor.statuses import AT_REST, FINISHED, Status
 from django_reactor.storage.interrupts import interrupts
 from django_reactor.storage.journal.journal import Journal
 from django_reactor.storage.limits import holds
+from django_reactor.storage.runs import failed_hooks
 from django_reactor.storage.scheduling import requests
 
 if TYPE_CHECKING:
@@ -74,6 +76,28 @@ def finishing(journal: Journal, answer: Answer, value: codec.Tree) -> Settlement
 
     untidy = halted or run.has_holds or run.has_side_rows or run.parent_id
     return Settlement(columns, tidy if untidy else None)
+
+
+def after_parts(journal: Journal) -> Settlement:
+    """The run is as it was, but for its reason and the hooks that have failed."""
+    journal.flush()
+    run = journal.execution
+    _, newest = parts.asked(failed_hooks.requests_for_parts(run.id))[-1]
+    columns = {
+        "status": newest.status,
+        "reason": newest.reason,
+        "outline": parts.unmarked(run.outline),
+        "rollback_failed": bool(failed_hooks.outstanding(run, most=1)),
+        "stranded_at": None,
+    }
+
+    def tidy() -> None:
+        if run.has_holds:
+            holds.release(holds.mutexes(holds.of_run(run.id)))
+        if run.parent_id:  # Its reader may have found it aborted.
+            requests.wake(run.parent_id, run.parent_element_id)
+
+    return Settlement(columns, tidy)
 
 
 def _tell_parent(unit: "Execution", parent_id: UUID, ending: dict[str, Any]) -> None:

@@ -18,6 +18,7 @@ SUBCOMMANDS: dict[str, tuple[Callable[..., None], str]] = {
     "run": (subcommands.run, "Run a reactor."),
     "show": (subcommands.show, "Show a run's inputs, results and timeline."),
     "undo": (subcommands.undo, "Roll back whatever a run has outstanding."),
+    "dismiss": (subcommands.dismiss, "Record that a run's failed hooks were settled by hand."),
     "halt": (subcommands.halt, "Stop a run at its next step boundary, and keep its work."),
     "resume": (subcommands.resume, "Give a pending interrupt its payload."),
     "recover": (subcommands.recover, "Carry an aborted or blocked run on."),
@@ -60,7 +61,7 @@ def add_subcommands(parser: ArgumentParser) -> None:
     def flag(names: str, name: str, about: str, **options: Any) -> None:
         add(names, name, about, action="store_true", **options)
 
-    add("show undo halt resume recover", "id", "A run's id, or enough of its beginning.")
+    add("show undo dismiss halt resume recover", "id", "A run's id, or enough of its beginning.")
     add("run", "reactor", "Its name, as in shop.Checkout.")
     add("graph", "subject", "A reactor's name or a run's id.", metavar="reactor-or-id")
     add("resume", "step", "The interrupt's path, as in approval or labels[2].approval.")
@@ -68,7 +69,10 @@ def add_subcommands(parser: ArgumentParser) -> None:
     add("run resume", "--input", "A JSON file, or - for standard input.", metavar="FILE")
     add("run", "--key", "The same key returns the first run, instead of starting another.")
     add("run", "--delay", "Start on a worker after this long, as in 10m.", type=_duration)
-    add("halt", "--reason", "Kept with the run.", default="")
+    add("undo halt", "--reason", "Kept with the run.", default="")
+    add("dismiss", "--reason", "How they were settled.", required=True)
+    add("undo", "--only", "Undo just this part, as in car or labels[2].", metavar="PATH")
+    add("undo", "--if-status", "Refuse any other status. Repeat for several.", action="append")
     flag("run undo resume recover", "--background", "Leave the work to a worker.")
     moving = "run undo halt resume recover"
     flag(moving, "--wait", "Wait until the run ends, pauses, aborts or blocks.")

@@ -61,7 +61,7 @@ def detail_data(report: Report) -> dict[str, Any]:
         "timeline": [
             {name: getattr(event, name) for name in ("path", "action", "attempt", "status")}
             | {"started_at": event.started_at.isoformat(), "duration": event.duration}
-            | {"failure": _cause_data(event.cause)}
+            | {"failure": _cause_data(event.cause), "note": event.note or None}
             for event in events
         ],
         "backtrace": [str(line.frame) for line in backtrace(stored)],
@@ -130,7 +130,7 @@ def print_details(console: Console, report: Report) -> None:
         (
             *(event.action, event.path, f"attempt {event.attempt}" * (event.attempt > 1)),
             *(StateCell(event.status), words.duration(event.duration)),
-            shortened(str(event.cause or ""), _VALUE_WIDTH),
+            shortened(str(event.cause or event.note), _VALUE_WIDTH),
         )
         for event in shown.events
     ]

@@ -11,7 +11,7 @@ from typing import Any, cast
 
 from django.core.management.base import CommandError
 
-from django_reactor.client import upkeep
+from django_reactor.client import undoing, upkeep
 from django_reactor.client.reactor import Reactor
 from django_reactor.client.run import Run
 from django_reactor.conf import config
@@ -116,12 +116,20 @@ def run(console: Console, options: Namespace) -> None:
 def undo(console: Console, options: Namespace) -> None:
     found = _find_run(options.id)
     if not options.dry_run:
-        operation = partial(found.undo, background=options.background)
-        _perform(console, options, operation, found, bad=STUCK)
-    elif console.as_json:
-        console.json(formats.rollback_data(rollback.preview(found.execution)))
+        chosen = {x: getattr(options, x) for x in ("only", "reason", "if_status", "background")}
+        _perform(console, options, partial(found.undo, **chosen), found, bad=STUCK)
+        return
+    if options.only is not None:
+        undoing.check_part(found.execution, options.only)
+    hooks = rollback.preview(found.execution, options.only)
+    if console.as_json:
+        console.json(formats.rollback_data(hooks))
     else:
-        formats.print_rollback(console, rollback.preview(found.execution))
+        formats.print_rollback(console, hooks)
+
+
+def dismiss(console: Console, options: Namespace) -> None:
+    _print_outcome(console, Report(_find_run(options.id).dismiss(options.reason).execution))
 
 
 def halt(console: Console, options: Namespace) -> None:
@@ -215,16 +223,20 @@ def _perform(
         waits = options.wait or options.timeout is not None
         in_time = not waits or _wait(result, bar, options.timeout)
     report = Report(result.refresh().execution)
-    if console.as_json:
-        console.json(formats.outcome_data(report))
-    else:
-        formats.print_outcome(console, report)
+    _print_outcome(console, report)
     if not in_time:
         raise Unsuccessful(f"Run {result.id} is still {result.status}, and carries on.", TIMED_OUT)
     if report.run.rollback_failed and not may_move(report.run):
         raise Unsuccessful(f"Run {result.id} is {result.status}, and its rollback is incomplete.")
     if result.status in bad:
         raise Unsuccessful(f"Run {result.id} is {result.status}.")
+
+
+def _print_outcome(console: Console, report: Report) -> None:
+    if console.as_json:
+        console.json(formats.outcome_data(report))
+    else:
+        formats.print_outcome(console, report)
 
 
 def _wait(run: Run, bar: ProgressBar, timeout: float | None) -> bool:

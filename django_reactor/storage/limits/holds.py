@@ -9,6 +9,7 @@ from uuid import UUID
 
 from django.db.models import Q
 
+from django_reactor.definition import paths
 from django_reactor.definition.limits import Lock, OrderedLock, Period, Semaphore
 from django_reactor.storage.db import tables
 from django_reactor.storage.db.lookups import Rows
@@ -122,6 +123,12 @@ def release(holds: "Rows[Hold]", *, failed: bool = False, periods: Periods = "ke
 def release_mutexes_under(run_id: UUID, prefix: str) -> None:
     rows = mutexes(of_run(run_id)).values("id", "path")
     _release_ids([hold_id for hold_id, path in rows if path.startswith(prefix)])
+
+
+def free_periods_within(run_id: UUID, part: str) -> None:
+    """What has been undone is still to be done in its period."""
+    marks = of_run(run_id).filter(kind=Period.kind).values("id", "path")
+    _release_ids([hold_id for hold_id, path in marks if paths.is_within(path, part)], "free")
 
 
 def free_unused_periods(run_id: UUID) -> None:

@@ -12,6 +12,7 @@ from django.db.models import Manager, QuerySet
 
 from django_reactor import codec
 from django_reactor.conf import config
+from django_reactor.definition import paths
 from django_reactor.errors import UnstorableValue
 from django_reactor.state.record import Record
 from django_reactor.statuses import ElementStatus
@@ -53,6 +54,19 @@ def change(map_: "Map", **columns: object) -> None:
 
 def rows_of(map_: "Map", **which: object) -> "Rows[ElementOutcome]":
     return Rows(tables.ElementOutcome).filter(map_id=map_.id, **which)
+
+
+def element_id_at(run_id: UUID, path: str) -> int | None:
+    """That of the innermost element on the path, if it has one and the run has that element."""
+    for map_path, index in paths.maps_around(path)[-1:]:
+        row = Rows(tables.ElementOutcome).filter(map_id=map_id(run_id, map_path), index=index)
+        return next((int(element_id) for (element_id,) in row.values("id")), None)
+    return None
+
+
+def is_owing(run_id: UUID, element_path: str) -> bool:
+    element = Rows(tables.ElementOutcome).filter(id=element_id_at(run_id, element_path))
+    return element.exclude(owed_from=None).exists()
 
 
 def elements_of(map_: "Map") -> "QuerySet[ElementOutcome]":

@@ -1,6 +1,5 @@
 """Questions about a run that its row alone does not answer."""
 
-import json
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 from uuid import UUID
@@ -42,10 +41,6 @@ def forward_records(run_id: UUID) -> Iterable[tuple[str, str, int, str]]:
     return records(run_id).filter(action="run").values_list("path", "status", "attempt", "hooks")
 
 
-def has_failed_hooks(run: "Execution") -> bool:
-    return failed_hook_records(run).exists()
-
-
 def results(run_id: UUID) -> dict[str, codec.Tree]:
     top_level = (
         _successes(run_id)
@@ -68,22 +63,6 @@ def in_flight(run_id: UUID) -> list[Record]:
     executions = tables.Execution.objects.filter(Q(id=run_id) | Q(parent_id=run_id, kind=Kind.LANE))
     return [
         Record.from_flight(text) for text in executions.values_list("current", flat=True) if text
-    ]
-
-
-def failed_hook_records(run: "Execution") -> "QuerySet[StepRecord]":
-    """Only the latest round's, since it has tried those of earlier rounds again."""
-    final = records(run.id).filter(round=run.round, status=StepStatus.FAILED, wake_at=None)
-    return final.exclude(action="run")
-
-
-def failed_hooks(run: "Execution") -> list[tuple[str, str, str]]:
-    """The path, action and reason of each."""
-    if not run.rollback_failed:
-        return []
-    rows = failed_hook_records(run).values_list("path", "action", "failure")
-    return [
-        (path.removesuffix("."), action, json.loads(text)["reason"]) for path, action, text in rows
     ]
 
 

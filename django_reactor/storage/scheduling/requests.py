@@ -9,7 +9,7 @@ from uuid import UUID
 
 from django.db.models import Q
 
-from django_reactor.statuses import Request, Status
+from django_reactor.statuses import FINISHED, Request, Status
 from django_reactor.storage.db import sql, tables
 from django_reactor.storage.db.database import CLOCK, Now, connection
 from django_reactor.storage.db.lookups import Rows
@@ -82,7 +82,8 @@ def wake(run_id: UUID, element_id: int | None) -> None:
         return
     wake_elements(element_id)
     # Not one that is queued: it may have been started with a delay.
-    if run.token or run.status in (Status.WAITING, Status.ROLLING_BACK):
+    waits_to_undo_a_part = run.status in FINISHED and run.due_at is not None
+    if run.token or waits_to_undo_a_part or run.status in (Status.WAITING, Status.ROLLING_BACK):
         ask(run, Request.WAKE)
 
 

@@ -64,9 +64,17 @@ class MapNode(ParentNode[MapDefinition], kinds=("map",)):
         return UNCLEAN if maps.has_outstanding(map_) else DONE
 
     def child_scope(self, scope: Scope, index: int | None = None) -> Scope:
+        elements, element = self._one(scope, index)
+        return elements.scope(element)
+
+    def roll_back_child(self, scope: Scope, index: int | None) -> Answer:
+        elements, element = self._one(scope, index)
+        return elements.roll_back(element, elements.scope(element))
+
+    def _one(self, scope: Scope, index: int | None) -> tuple[Elements, maps.Element]:
         map_ = self._stored(scope)
         [element] = maps.load(map_, maps.rows_of(map_, index=index), "index")
-        return self._elements(scope, map_).scope(element)
+        return self._elements(scope, map_), element
 
     def _run_here(self, scope: Scope, map_: "Map") -> Answer:
         elements, journal = self._elements(scope, map_), scope.journal
