@@ -8,12 +8,13 @@ from django.core import checks
 from django.core.checks import CheckMessage, Error
 from pydantic import ValidationError
 
-from django_reactor import tenants
+from django_reactor import codec, tenants
 from django_reactor.conf import Settings, config
 from django_reactor.definition import registry
+from django_reactor.definition.constructs.interrupt import InterruptDefinition
 from django_reactor.definition.limits import RateLimit
 from django_reactor.definition.plan import Plan
-from django_reactor.errors import DefinitionError, suggest
+from django_reactor.errors import DefinitionError, UnstorableValue, suggest
 from django_reactor.notifiers.configuration import cache_problem, queue_problem, uses_rq
 
 #: What Django fills in for an alias that is `{}`.
@@ -42,7 +43,19 @@ def check_reactors(**kwargs: Any) -> list[CheckMessage]:
             plan.inputs.check()
         except DefinitionError as error:
             errors.append(Error(str(error), obj=plan.name, id="django_reactor.E005"))
+        errors += _check_defaults(plan)
     return errors
+
+
+def _check_defaults(plan: Plan) -> Iterator[CheckMessage]:
+    """Otherwise this would come out only at the timeout."""
+    for name, step in plan.steps.items():
+        if isinstance(step, InterruptDefinition) and step.has_default:
+            try:
+                codec.encode(step.default, "default")
+            except UnstorableValue as error:
+                text = f"The default of the interrupt {name!r} cannot be stored."
+                yield Error(text, str(error), obj=plan.name, id="django_reactor.E007")
 
 
 def _problems(error: ValidationError) -> Iterator[str]:

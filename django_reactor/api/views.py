@@ -159,7 +159,7 @@ class RunViewSet(BaseViewSet):
         return self._page(elements.select_related("map"))
 
     def resume(self, request: Request, **kwargs: Any) -> Response:
-        """Give a pending interrupt its payload. A worker carries the run on."""
+        """Give a pending or early interrupt its payload. A worker carries the run on."""
         body = self._body()
         row, interrupt = self._interrupt_at(body["step"])
         plan, step = payloads.definition_of(row, interrupt)
@@ -201,8 +201,8 @@ class RunViewSet(BaseViewSet):
 
     def _interrupt_at(self, path: str) -> tuple[Execution, Interrupt]:
         """Only a holder of `resume_execution` learns that a run or an interrupt is not there."""
-        interrupt = payloads.reached(self.run_id, path)
-        if not interrupt or not self.get_queryset().filter(id=self.run_id).exists():
+        run = self.get_queryset().filter(id=self.run_id).first()
+        if not (interrupt := run and payloads.addressed(run, path)):
             Gate(self, None, "resume").check()
         row = self.get_object()
         return row, interrupt or payloads.pending(row, path)

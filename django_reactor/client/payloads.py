@@ -1,7 +1,8 @@
-"""`resume` and `deliver`: hand a payload to a pending interrupt."""
+"""`resume` and `deliver`: hand a payload to an interrupt."""
 
 import time
 from asyncio import CancelledError
+from collections.abc import Collection, Sequence
 from contextlib import nullcontext
 from typing import TYPE_CHECKING
 from uuid import UUID
@@ -12,10 +13,10 @@ from django_reactor.codec.failures import readable
 from django_reactor.definition.constructs.interrupt import InterruptDefinition
 from django_reactor.definition.inputs.validation import RequestUser
 from django_reactor.definition.outcomes import Failure
-from django_reactor.definition.plan import Plan
-from django_reactor.engine import run_rows
+from django_reactor.definition.plan import TAKES_EARLY, Plan
+from django_reactor.engine import deploys, run_rows
 from django_reactor.engine.bodies import runner
-from django_reactor.engine.correlation import expecting
+from django_reactor.engine.correlation import early, expecting
 from django_reactor.errors import (
     AlreadyResumed,
     InputError,
@@ -38,14 +39,23 @@ if TYPE_CHECKING:
 
 
 def resume(
-    run_id: UUID, path: str, payload: object, *, background: bool, user: object = None
+    run_id: UUID,
+    path: str,
+    payload: object,
+    *,
+    background: bool,
+    user: object = None,
+    expected: "Interrupt | None" = None,
 ) -> Failure | None:
-    """If `user` is given, it is every `RequestUser` field of the payload."""
+    """If `user` is given, it is every `RequestUser` field of the payload.
+
+    `expected` is the interrupt that a delivery found, if the run had not reached it.
+    """
     run = operations.get(run_id)
     background = background or run_rows.plan_of(run).meta.background
     if not background:
         database.refuse_transaction("resume()", operations.WAY_OUT)
-    plan, step = definition_of(run, pending(run, path))
+    plan, step = definition_of(run, pending(run, path, expected))
     try:
         with RequestUser.being(user) if user else nullcontext():
             stored = Surroundings(run.surroundings).call(
@@ -55,14 +65,23 @@ def resume(
         raise InputError({"payload": [str(error)]}, "payload") from None
 
     def ask(run: "Execution") -> bool:
-        interrupt = pending(run, path)
+        interrupt = pending(run, path, expected)
+        if definition_of(run, interrupt)[1].payload.annotation != step.payload.annotation:
+            raise InvalidState(f"Run {run.id} has just taken another way to {path}. Try again.")
         if any(map_.stopped for map_ in requests.wake_elements(interrupt.element_id)):
             raise InvalidState(f"The map around {path} has stopped, so it cannot be resumed.")
-        interrupts.fill(interrupt, stored)
+        is_early = interrupt._state.adding
+        (interrupts.keep if is_early else interrupts.fill)(interrupt, stored)
         gone = references.keep(run.id, references.found_in(stored))
         references.refuse_gone(gone, stored, "payload")
-        if expecting.is_read_for_an_id(path, [plan]):
+        # A child that may not have begun tells of its ids as it passes the interrupt.
+        if expecting.is_read_for_an_id(path, [plan]) and not (is_early and "." in path):
             expecting.tell(run, path, codec.loads(stored))
+        if is_early:
+            has_mark = TAKES_EARLY in run.outline.split()
+            outline = run.outline if has_mark else f"{run.outline} {TAKES_EARLY}"
+            requests.change(run, has_side_rows=True, outline=outline)
+            return False
         if run.status == Status.PAUSED and not run.token:
             requests.change(run, status=Status.QUEUED.value, waiting_for="")
             return True
@@ -77,20 +96,25 @@ def deliver(
     correlation_id: object, payload: object, *, background: bool, wait: float
 ) -> tuple[UUID, Failure | None]:
     """The run that took the payload, and the failure that it then met."""
-    deadline, refused = time.monotonic() + wait, None
+    deadline = time.monotonic() + wait
+    refused: list[UUID] = []
     while True:
         interrupt = _find(correlation_id, deadline - time.monotonic(), refused)
-        run_id = interrupt.execution_id
+        run_id, expected = interrupt.execution_id, interrupt if interrupt._state.adding else None
         try:
-            return run_id, resume(run_id, interrupt.path, payload, background=background)
+            raised = resume(
+                run_id, interrupt.path, payload, background=background, expected=expected
+            )
         except InvalidState:
             if not _is_open(interrupt, refused):
                 raise
             # It was overdue, or another payload came first. This one may be for the next run.
-            refused = interrupt
+            refused.append(interrupt.id)
+        else:
+            return run_id, raised
 
 
-def _find(correlation_id: object, wait: float, refused: "Interrupt | None" = None) -> "Interrupt":
+def _find(correlation_id: object, wait: float, refused: Sequence[UUID] = ()) -> "Interrupt":
     """The interrupt that a delivery is for. One that is over counts only if no run will ask."""
     deadline, pause = time.monotonic() + wait, 0.01
     while True:
@@ -98,22 +122,53 @@ def _find(correlation_id: object, wait: float, refused: "Interrupt | None" = Non
         remaining = deadline - time.monotonic()
         if interrupt and _is_open(interrupt, refused):
             return interrupt
+        asker = expectations.next_asker(correlation_id)
+        if asker and not asker.answered:
+            run = requests.row(asker.run_id).first()
+            taker = run and _ahead(run, asker.path, str(correlation_id), asker.reactors)
+            if taker and _is_open(taker, refused):
+                return taker
         if remaining <= 0:
-            name = f"the correlation id {readable(correlation_id)[:200]!r}"
-            if interrupt and expectations.awaited(correlation_id):
-                raise RunNotFound(f"No run waits for {name} yet, but one is going to. Try again.")
-            # Read again, since the run that was expected may have paused just now.
-            if interrupt := interrupt and interrupts.correlated(correlation_id):
-                return interrupt
-            raise RunNotFound(f"No run waits for {name}.")
+            return _last_word(correlation_id, asker)
         if (cancelled := runner.cancellation.get()) and cancelled.is_set():
             raise CancelledError
         time.sleep(min(pause, remaining))
         pause = min(pause * 2, 0.2)
 
 
-def _is_open(interrupt: "Interrupt", refused: "Interrupt | None") -> bool:
-    return interrupt.state == interrupts.PENDING and interrupt != refused
+def _last_word(correlation_id: object, asker: expectations.Asker | None) -> "Interrupt":
+    name = f"the correlation id {readable(correlation_id)[:200]!r}"
+    if asker and not asker.answered:
+        raise RunNotFound(f"No run waits for {name} yet, but one is going to. Try again.")
+    # Read again, since the run that was expected may have paused just now.
+    interrupt = interrupts.correlated(correlation_id)
+    if asker and not (interrupt and interrupt.state == interrupts.PENDING):
+        interrupt = reached(asker.run_id, asker.path)
+    if interrupt is None:
+        raise RunNotFound(f"No run waits for {name}.")
+    return interrupt
+
+
+def _is_open(interrupt: "Interrupt", refused: Sequence[UUID]) -> bool:
+    return interrupt.state == interrupts.PENDING and interrupt.id not in refused
+
+
+def _ahead(
+    run: "Execution", path: str, correlation_id: str | None = None, among: Collection[str] = ()
+) -> "Interrupt | None":
+    """Unsaved: one that the run has yet to reach, and that takes its payload early."""
+    plan = deploys.plan_if_any(run)
+    if not plan or run.setup or not (found := early.taker(run, plan, path, among)):
+        return None
+    # For HTTP's object check. A child's inputs are not known yet.
+    inputs = run.inputs if found[1].api_permissions is not None and "." not in path else ""
+    return interrupts.unsaved(run.id, path, correlation_id, reactor=found[0].name, inputs=inputs)
+
+
+def addressed(run: "Execution", path: str) -> "Interrupt | None":
+    """The interrupt that a resume of `path` is for, reached or not."""
+    # Read again, since the run may have gone past it meanwhile.
+    return reached(run.id, path) or _ahead(run, path) or reached(run.id, path)
 
 
 def reached(run_id: UUID, path: str) -> "Interrupt | None":
@@ -121,9 +176,15 @@ def reached(run_id: UUID, path: str) -> "Interrupt | None":
     return interrupts.at(run_id, path).first()
 
 
-def pending(run: "Execution", path: str) -> "Interrupt":
-    """The interrupt at `path`, if it can be resumed now."""
-    interrupt = reached(run.id, path)
+def pending(run: "Execution", path: str, expected: "Interrupt | None" = None) -> "Interrupt":
+    """The interrupt at `path`, if it can be resumed now. It is unsaved if that would be early."""
+    if expected is None:
+        interrupt = addressed(run, path)
+    elif interrupt := reached(run.id, path):
+        if interrupt.correlation_digest not in (None, expected.correlation_digest):
+            interrupt = None  # It has asked for another id after all.
+    elif _ahead(run, path, among=[expected.reactor]):
+        interrupt = expected
     expires_at = interrupt.expires_at if interrupt else None
     overdue = expires_at is not None and expires_at <= clock.now()
     objection = rules.why_not_resumed(run, interrupt, overdue=overdue)
@@ -138,4 +199,8 @@ def pending(run: "Execution", path: str) -> "Interrupt":
 
 
 def definition_of(run: "Execution", interrupt: "Interrupt") -> tuple[Plan, InterruptDefinition]:
-    return run_rows.plan_of(run).locate(interrupt.path, InterruptDefinition, interrupt.reactor)
+    plan = run_rows.plan_of(run)
+    for found in early.declared(plan, interrupt.path, {}) if plan.takes_early else ():
+        if found[0].name == interrupt.reactor:
+            return found
+    return plan.locate(interrupt.path, InterruptDefinition, interrupt.reactor)

@@ -211,7 +211,7 @@ class Run(Generic[T]):
         return self._refreshed(None, row)
 
     def resume(self, step: str, payload: object = None, *, background: bool = False) -> Self:
-        """Give the pending interrupt at the path `step` its payload, and carry on."""
+        """Give the interrupt at the path `step` its payload, and carry on if it waits there."""
         return self._refreshed(payloads.resume(self.id, step, payload, background=background))
 
     def undo(

@@ -16,6 +16,9 @@ from django_reactor.definition.sources import Reader
 from django_reactor.errors import CodeMismatch, DependencyError
 from django_reactor.statuses import Status
 
+#: In an outline it keeps away 0.1.0, which would drop a payload that came early.
+TAKES_EARLY = "<early>"
+
 
 class Construct:
     """One member of a plan: all that is asked of it by those who do not know its kind.
@@ -56,6 +59,8 @@ class Construct:
     needs_workers = False
     #: Whether a worker, if there is one, ends its wait.
     times_out = False
+    #: Whether it takes a payload before it is reached.
+    early = False
 
     def __init_subclass__(cls) -> None:
         if "kind" in vars(cls):
@@ -65,6 +70,11 @@ class Construct:
     def outlined_children(self) -> Sequence[tuple[str, "Plan"]]:
         """Each with what tells it from the others in an outline."""
         return [("", child) for child in self.children]
+
+    @property
+    def remarks(self) -> Sequence[str]:
+        """What a picture says of its options."""
+        return ()
 
     def child_plan(self, label: Any) -> "Plan":
         """That of the child which it began, from the value of its opening record."""
@@ -167,7 +177,14 @@ class Plan:
         for name, step in self.steps.items():
             for case, child in step.outlined_children:
                 found += [f"{name}{case}.{path}" for path in child.outline.split()]
-        return " ".join(sorted(found))
+        return " ".join(sorted(found) + [TAKES_EARLY] * self.takes_early)
+
+    @cached_property
+    def takes_early(self) -> bool:
+        """Whether an interrupt of it, of a child or of a unit takes its payload early."""
+        steps = self.steps.values()
+        inner = (plan for step in steps for plan in (*step.children, step.starts) if plan)
+        return any(step.early for step in steps) or any(plan.takes_early for plan in inner)
 
     @cached_property
     def has_hooks(self) -> bool:

@@ -116,7 +116,7 @@ def outline_accepting_losses(run: "Execution", plan: Plan) -> str:
 
 def outline_for_undo(run: "Execution", plan: Plan) -> str:
     """For `undo()`: nothing blocks it, and each hook that is gone becomes a rollback failure."""
-    return " ".join(sorted(set(run.outline.split()) & set(plan.outline.split())))
+    return " ".join(sorted(_steps(run.outline) & _steps(plan.outline)))
 
 
 def require_kind(step: Construct, recorded: str) -> None:

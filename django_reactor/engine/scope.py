@@ -155,10 +155,15 @@ class Scope:
         return self.note(record)
 
     def complete(
-        self, step: Construct, tree: codec.Tree, status: str = COMPLETED, attempt: int = 0
+        self,
+        step: Construct,
+        tree: codec.Tree,
+        status: str = COMPLETED,
+        attempt: int = 0,
+        arguments: str = "",
     ) -> Answer:
         record = self.new_record(step, attempt=attempt)
-        record.value = codec.dumps(tree)
+        record.value, record.arguments = codec.dumps(tree), arguments
         if opening := self.history(step.name).opening:
             record.started_at = opening.started_at
         self.record(record, status)

@@ -19,9 +19,11 @@ from django_reactor.state import history
 from django_reactor.state.history import STARTED, SUCCESSES
 from django_reactor.state.record import COLUMNS, Record
 from django_reactor.statuses import ElementStatus
+from django_reactor.storage.interrupts import interrupts
 from django_reactor.storage.maps import maps
 from django_reactor.storage.runs import queries
 
+_MAX_KEPT = 100
 # As a bar shows them, from left to right.
 _ORDER = (
     *(ElementStatus.SUCCEEDED, ElementStatus.UNDONE, ElementStatus.FAILED, ElementStatus.HALTED),
@@ -103,6 +105,14 @@ class Excerpt:
         openings = (record for _, record in self.records if record.status == STARTED)
         begun = [record.path for record in openings if construct_class(record.kind).has_elements]
         return progress_of_maps(self.run.id, begun)
+
+    @cached_property
+    def kept_payloads(self) -> list[str]:
+        """The paths of the first few interrupts that have had their payloads early."""
+        if not (self.run.has_side_rows and self.plan and self.plan.takes_early):
+            return []
+        kept = interrupts.kept(self.run.id).filter(path__startswith=self.prefix)
+        return list(kept.values_list("path", flat=True)[:_MAX_KEPT])
 
     @property
     def results(self) -> dict[str, codec.Tree]:

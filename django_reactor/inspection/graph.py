@@ -4,14 +4,22 @@ from dataclasses import dataclass, field
 from itertools import repeat
 from uuid import UUID
 
+from django.utils.translation import gettext as _
+
 from django_reactor import codec
 from django_reactor.definition.plan import Construct, Plan
 from django_reactor.engine.unit_results import UNIT
 from django_reactor.inspection.descent import Level, RecordedStep
 from django_reactor.inspection.excerpt import Excerpt, Progress
-from django_reactor.inspection.words import DISMISSED, NOT_REACHED, RETRYING, ROLLBACK_FAILED
+from django_reactor.inspection.words import (
+    DISMISSED,
+    NOT_REACHED,
+    PAYLOAD_KEPT,
+    RETRYING,
+    ROLLBACK_FAILED,
+)
 from django_reactor.state import parts, rules
-from django_reactor.state.history import COMPENSATE, COMPLETED, FAILED, STARTED, UNDO
+from django_reactor.state.history import COMPENSATE, COMPLETED, DEFAULTED, FAILED, STARTED, UNDO
 from django_reactor.statuses import FINISHED, ElementStatus, Status, StepStatus
 
 
@@ -33,6 +41,7 @@ class Vertex:
     needs: list[str] = field(default_factory=list)
     hooks: list[str] = field(default_factory=list)
     pivot: bool = False
+    remarks: list[str] = field(default_factory=list)
     #: Empty in the graph of a plan, and within a map, where each element has its own.
     state: str = ""
     attempts: int = 0
@@ -68,6 +77,7 @@ def _planned(step: Construct, prefix: str) -> Vertex:
         needs=sorted(step.needs),
         hooks=list(own_hooks),
         pivot=step.pivot,
+        remarks=list(step.remarks),
         children=[of_plan(child, f"{path}.", case) for case, child in titled],
         starts=step.starts.name if step.starts else "",
     )
@@ -87,7 +97,17 @@ def _of_level(excerpt: Excerpt, level: Level) -> Graph:
             _fill_in(vertex, excerpt, recorded)
         else:
             vertex.state = NOT_REACHED if over else ElementStatus.PENDING.value
+            if not over:
+                _show_kept_payloads(vertex, excerpt)
     return Graph(plan.name if plan else "", vertices)
+
+
+def _show_kept_payloads(vertex: Vertex, excerpt: Excerpt) -> None:
+    if vertex.path in excerpt.kept_payloads:
+        vertex.state = PAYLOAD_KEPT
+    for child in vertex.children if excerpt.kept_payloads else ():
+        for inner in child.nodes:
+            _show_kept_payloads(inner, excerpt)
 
 
 def _fill_in(vertex: Vertex, excerpt: Excerpt, recorded: RecordedStep) -> None:
@@ -98,6 +118,8 @@ def _fill_in(vertex: Vertex, excerpt: Excerpt, recorded: RecordedStep) -> None:
     )
     owed = recorded.history.outstanding
     vertex.undoable = bool(owed and recorded.step and recorded.step.has_hook(owed))
+    if last and last.arguments == DEFAULTED:
+        vertex.remarks.append(_("timed out"))
     vertex.progress = excerpt.maps.get(vertex.path)
     vertex.children = [_of_level(excerpt, level) for level in recorded.below()] or vertex.children
     if last and last.value and recorded.traits.starts_unit:

@@ -38,7 +38,8 @@ def _lines(graph: Graph, numbers: Iterator[int]) -> Iterator[str]:
 
 
 def _shape(vertex: Vertex, own: str, numbers: Iterator[int]) -> Iterator[str]:
-    notes = [vertex.kind * (not vertex.is_plain), "pivot" * vertex.pivot, words.state(vertex.state)]
+    notes = [vertex.kind * (not vertex.is_plain), "pivot" * vertex.pivot, *vertex.remarks]
+    notes.append(words.state(vertex.state))
     label = f"{vertex.name} ({', '.join(filter(None, notes))})" if any(notes) else vertex.name
     if not vertex.children:
         yield f"{own}[{_quoted(label)}]"

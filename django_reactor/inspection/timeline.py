@@ -4,13 +4,14 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from django.utils import timezone
+from django.utils.translation import gettext as _
 
 from django_reactor import codec
 from django_reactor.inspection import words
 from django_reactor.inspection.excerpt import Excerpt, Numbered, read
 from django_reactor.state import parts
 from django_reactor.state.causes import Cause
-from django_reactor.state.history import COMPLETED, RUN, STARTED, UNDO
+from django_reactor.state.history import COMPLETED, DEFAULTED, RUN, STARTED, UNDO
 from django_reactor.state.record import Record
 from django_reactor.statuses import StepStatus
 from django_reactor.storage.runs import queries
@@ -86,6 +87,7 @@ def _events(records: list[Numbered]) -> list[TimelineRow]:
             started_at=began,
             duration=seconds,
             cause=Cause.of(record.failure),
+            note=_("It timed out, and gave its default.") * (record.arguments == DEFAULTED),
         )
         if is_open:
             unended[record.path, record.action] = event

@@ -11,8 +11,11 @@ RETRYING, ROLLBACK_FAILED, NOT_REACHED = "retrying", "rollback_failed", "not_rea
 UNFINISHED = "unfinished"
 #: A failed hook that a person has settled, and the request to undo one part.
 DISMISSED, REQUESTED = "dismissed", "requested"
+#: An interrupt that has had its payload, and that the run has not reached.
+PAYLOAD_KEPT = "payload_kept"
 
 _STATES = {
+    PAYLOAD_KEPT: gettext_lazy("payload kept"),
     DISMISSED: gettext_lazy("dismissed"),
     REQUESTED: gettext_lazy("requested"),
     **dict(Status.choices + StepStatus.choices + ElementStatus.choices),

@@ -17,6 +17,8 @@ COMPLETED, SKIPPED = StepStatus.COMPLETED.value, StepStatus.SKIPPED.value
 FAILED, STARTED = StepStatus.FAILED.value, StepStatus.STARTED.value
 WAITING = StepStatus.WAITING.value
 SUCCESSES = (COMPLETED, SKIPPED)
+#: The arguments of the record with which an interrupt completes by its default.
+DEFAULTED = '{"<timed out>":true}'
 
 
 class History:

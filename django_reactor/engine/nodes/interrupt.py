@@ -8,11 +8,12 @@ from django_reactor.engine.correlation import expecting, foresight
 from django_reactor.engine.node import Advancing, Node
 from django_reactor.engine.scope import Scope
 from django_reactor.state.answers import DONE, Answer, Wait
-from django_reactor.state.history import STARTED
+from django_reactor.state.history import DEFAULTED, STARTED
 from django_reactor.state.record import Record
 from django_reactor.statuses import Status
 from django_reactor.storage.interrupts import interrupts
 from django_reactor.storage.interrupts.expectations import Expected
+from django_reactor.storage.scheduling import requests
 
 
 class InterruptNode(Node[InterruptDefinition], kinds=("interrupt",)):
@@ -28,6 +29,9 @@ class InterruptNode(Node[InterruptDefinition], kinds=("interrupt",)):
         state, payload = interrupts.state_and_payload(journal.run_id, record.path)
         if state == interrupts.RESUMED:
             return scope.complete(self.step, codec.loads(payload), attempt=1)
+        if state == interrupts.CLOSED and self.step.has_default:
+            default = scope.executor.host(partial(codec.encode, self.step.default, "default"))
+            return scope.complete(self.step, default, attempt=1, arguments=DEFAULTED)
         if state == interrupts.CLOSED:
             if scope.past_pivot and self.step.correlation_id:
                 expecting.expect(scope, [self.step])  # It asks again once it is recovered.
@@ -58,6 +62,8 @@ class InterruptNode(Node[InterruptDefinition], kinds=("interrupt",)):
         )
 
         def begin() -> None:
+            if step.early:
+                requests.lock(scope.journal.run_id)  # A payload comes before this, or after it.
             interrupts.begin(
                 scope.journal.run_id,
                 record.path,

@@ -22,6 +22,7 @@ from django_reactor.state.answers import DONE, Answer
 from django_reactor.state.history import COMPLETED
 from django_reactor.state.setup import UnitSetup
 from django_reactor.statuses import Kind
+from django_reactor.storage.interrupts import interrupts
 from django_reactor.storage.runs import creation
 
 if TYPE_CHECKING:
@@ -51,6 +52,8 @@ class _UnitNode(Node[S]):
             creation.insert(
                 unit, scope.executor.host(partial(run_rows.line_demands, plan, unit)), expected
             )
+            if plan.takes_early:
+                interrupts.pass_on(scope.journal.run_id, record.path, unit.id)
             scope.journal.noted.add([unit.id])
             record.value = codec.dumps(codec.handle(UNIT, str(unit.id)))
             scope.write(record, COMPLETED)

@@ -57,6 +57,7 @@ def detail_data(report: Report) -> dict[str, Any]:
         "inputs": {name: codec.plain(tree) for name, tree in report.inputs.items()},
         "results": {path: codec.plain(tree) for path, tree in report.excerpt.results.items()},
         "maps": {path: progress.shares for path, progress in report.excerpt.maps.items()},
+        "early_payloads": report.excerpt.kept_payloads[:MAX_ITEMS],
         "units": [str(unit.id) for unit in report.units[:MAX_ITEMS]],
         "timeline": [
             {name: getattr(event, name) for name in ("path", "action", "attempt", "status")}
@@ -78,6 +79,7 @@ def rollback_data(rollback: Rollback) -> list[dict[str, Any]]:
 def graph_data(drawn: Graph) -> dict[str, Any]:
     steps = [
         {name: getattr(node, name) for name in ("name", "kind", "needs", "hooks", "pivot")}
+        | {"remarks": node.remarks}
         | {"state": node.state or None, "children": [graph_data(x) for x in node.children]}
         for node in drawn.nodes
     ]
@@ -123,6 +125,7 @@ def print_details(console: Console, report: Report) -> None:
         for path, progress in excerpt.maps.items()
     ]
     _section(console, "Maps", maps)
+    _section(console, "Early payloads", [(path,) for path in excerpt.kept_payloads], MAX_ITEMS)
     units = [(unit.parent_path, str(unit.id), StateCell(unit.status)) for unit in report.units]
     _section(console, "Async units", units, MAX_ITEMS)
     shown = timeline.of_excerpt(excerpt)

@@ -6,7 +6,9 @@ interrupt itself, so a process that knows nothing of such rows meets none, and p
 
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
-from typing import NamedTuple
+from itertools import groupby
+from operator import itemgetter
+from typing import TYPE_CHECKING, NamedTuple
 from uuid import UUID
 
 from django.db import connections, transaction
@@ -19,6 +21,9 @@ from django_reactor.storage.db.chunks import chunks
 from django_reactor.storage.db.digests import digest
 from django_reactor.storage.db.lookups import Rows
 from django_reactor.storage.interrupts import interrupts
+
+if TYPE_CHECKING:
+    from django_reactor.models import Interrupt
 
 EXPECTED = "expected"
 _ENDED = (StepStatus.COMPLETED.value, StepStatus.SKIPPED.value, StepStatus.FAILED.value)
@@ -61,18 +66,35 @@ def drop_all(run_id: UUID) -> None:
     Rows(tables.Interrupt).filter(execution_id=run_id, state=EXPECTED).delete()
 
 
-def awaited(correlation_id: object) -> bool:
-    """Whether a run is going to ask for this id. A row only says where to look in its journal."""
+class Asker(NamedTuple):
+    run_id: UUID
+    path: str
+    #: Those that may declare the interrupt, while the case of a switch is not known.
+    reactors: frozenset[str]
+    #: Whether `resume()` has given it its payload early.
+    answered: bool
+
+
+def next_asker(correlation_id: object) -> Asker | None:
+    """The oldest run that is going to ask for this id. A row only says where to look."""
     rows = tables.Interrupt.objects.filter(
         correlation_digest=_key(str(correlation_id)), execution__ending=""
     ).exclude(execution__status__in=[*FINISHED, Status.ROLLING_BACK])
-    passed: set[tuple[UUID, str]] = set()
+    passed: set[tuple[UUID, str, str]] = set()
+    answered = None
     # Read again, since a parent may just have passed the id on to its async unit.
-    while places := set(rows.values_list("execution_id", "path")) - passed:
-        if any(_may_reach(*place) and _will_open(*place, correlation_id) for place in places):
-            return True
-        passed |= places
-    return False
+    while found := set(rows.values_list("execution_id", "path", "reactor")) - passed:
+        for (run_id, path), alike in groupby(sorted(found), itemgetter(0, 1)):
+            if not may_reach(run_id, path):
+                continue
+            reached = interrupts.at(run_id, path).first()
+            asker = Asker(run_id, path, frozenset(row[2] for row in alike), answered=False)
+            if reached is None or _will_open_again(reached, correlation_id):
+                return asker
+            if reached.state == interrupts.RESUMED and reached.correlation_digest is None:
+                answered = asker._replace(answered=True)
+        passed |= found
+    return answered
 
 
 @contextmanager
@@ -90,7 +112,7 @@ def _key(correlation_id: str | None) -> UUID | None:
     return None if correlation_id is None else digest(EXPECTED, correlation_id)
 
 
-def _may_reach(run_id: UUID, path: str) -> bool:
+def may_reach(run_id: UUID, path: str) -> bool:
     """Whether neither the step at `path` nor any child or element around it has ended."""
     prefix, element_id = "", None
     for part in path.split("."):
@@ -111,11 +133,12 @@ def _may_reach(run_id: UUID, path: str) -> bool:
     return True
 
 
-def _will_open(run_id: UUID, path: str, correlation_id: object) -> bool:
-    if (reached := interrupts.at(run_id, path).first()) is None:
-        return True
+def _will_open_again(reached: "Interrupt", correlation_id: object) -> bool:
+    if reached.state == interrupts.RESUMED:
+        # Its early payload was for an id that has changed since.
+        return reached.correlation_digest not in (None, digest(correlation_id))
     if reached.state != interrupts.CLOSED:
         return False
     # It timed out past a pivot. Until its run is recovered, that is the answer for its sender.
-    blocked = Rows(tables.Execution).filter(id=run_id, status=Status.BLOCKED.value).exists()
-    return not blocked or interrupts.correlated(correlation_id) != reached
+    blocked = Rows(tables.Execution).filter(id=reached.execution_id, status=Status.BLOCKED.value)
+    return not blocked.exists() or interrupts.correlated(correlation_id) != reached

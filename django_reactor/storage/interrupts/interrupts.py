@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 from uuid import UUID
 
 from django.db import IntegrityError, transaction
-from django.db.models import QuerySet
+from django.db.models import Exists, OuterRef, QuerySet
 from django.utils import timezone
 
 from django_reactor.codec.failures import readable
@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from django_reactor.models import Interrupt
 
 PENDING, RESUMED, CLOSED = "pending", "resumed", "closed"
+_EARLIER = ("state", "correlation_digest", "payload")
 
 
 def at(run_id: UUID, path: str) -> "Rows[Interrupt]":
@@ -47,9 +48,9 @@ def correlated(correlation_id: object) -> "Interrupt | None":
     return rows.filter(pending_digest=key).first() or latest.first()
 
 
-def begin(run_id: UUID, path: str, correlation_id: str | None, **columns: Any) -> None:
+def unsaved(run_id: UUID, path: str, correlation_id: str | None, **columns: Any) -> "Interrupt":
     key = None if correlation_id is None else digest(correlation_id)
-    interrupt = tables.Interrupt(
+    return tables.Interrupt(
         id=digest(run_id, path),
         execution_id=run_id,
         path=path,
@@ -59,8 +60,40 @@ def begin(run_id: UUID, path: str, correlation_id: str | None, **columns: Any) -
         opened_at=timezone.now(),
         **columns,
     )
-    # One that timed out past a pivot begins again when its run is recovered.
-    at(run_id, path).delete()
+
+
+def keep(interrupt: "Interrupt", payload: str) -> None:
+    """For an unsaved one, which its locked run has yet to reach."""
+    interrupt.state, interrupt.pending_digest, interrupt.payload = RESUMED, None, payload
+    lookups.insert(interrupt)
+
+
+def kept(run_id: UUID) -> "QuerySet[Interrupt]":
+    """Those that have a payload, and that the run has not reached."""
+    records = tables.StepRecord.objects.filter(execution_id=run_id, element=None)
+    filled = tables.Interrupt.objects.filter(execution_id=run_id, state=RESUMED, element=None)
+    return filled.filter(~Exists(records.filter(path=OuterRef("path")))).order_by("opened_at")
+
+
+def pass_on(run_id: UUID, path: str, unit_id: UUID) -> None:
+    """Give a unit the payloads that came for it before the step at `path` started it."""
+    requests.lock(run_id)
+    for early in kept(run_id).filter(path__startswith=f"{path}."):
+        if (inner := early.path.removeprefix(f"{path}.")) != early.path:
+            early.id, early.execution_id, early.path = digest(unit_id, inner), unit_id, inner
+            lookups.insert(early)
+
+
+def begin(run_id: UUID, path: str, correlation_id: str | None, **columns: Any) -> None:
+    """One that has had its payload early begins as resumed."""
+    interrupt = unsaved(run_id, path, correlation_id, **columns)
+    key = interrupt.correlation_digest
+    for state, meant_for, payload in at(run_id, path).values(*_EARLIER):
+        at(run_id, path).delete()
+        # Else it timed out past a pivot, or was for an id that the run did not ask for after all.
+        if state == RESUMED and meant_for in (None, key):
+            keep(interrupt, payload)
+            return
     try:
         with transaction.atomic(config().database) if key else nullcontext():
             lookups.insert(interrupt)
