@@ -5,11 +5,11 @@ import statistics
 import subprocess
 import sys
 from collections.abc import Callable
-from pathlib import Path
 
 import django
 from django.core.management import call_command
 
+from benchmarks.gauges import peak_megabytes, working_child
 from benchmarks.workloads import check, timed, workers
 
 django.setup()
@@ -55,17 +55,10 @@ def fan_outs() -> None:
             seconds = timed(
                 lambda size=size: check(len(OverItems(size=size).start().wait().value), size)
             )
-            peak = max(peak_megabytes(process.pid) for process in processes)
+            peak = max(peak_megabytes(working_child(process.pid)) for process in processes)
         print(
             f"  {size:9,} elements: {size / seconds:,.0f} a second, peak {peak:.0f} MB", flush=True
         )
-
-
-def peak_megabytes(pid: int) -> float:
-    """Of the child that does a worker's work."""
-    [child] = Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
-    status = Path(f"/proc/{child}/status").read_text()
-    return int(status.partition("VmHWM:")[2].split()[0]) / 1024
 
 
 def clone_finished_runs(count: int) -> None:

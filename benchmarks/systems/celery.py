@@ -1,13 +1,22 @@
 import os
 import sys
+from collections.abc import Callable
 
 from celery import Celery, chain, chord
 from celery.result import AsyncResult
 
-from benchmarks.workloads import Workload, check, idle_latency, outcome, report, timed
+from benchmarks.workloads import check, idle_latency, outcome, report, slow_outcome, timed
+
+#: The best pool that was found for steps that wait. Quick ones do best with `solo`.
+TUNING = {
+    "waiting_async": "--pool=gevent --concurrency=1000",
+    "waiting_plain": "--pool=gevent --concurrency=500",
+}
 
 app = Celery("bench", broker=os.environ["REDIS_URL"], backend=os.environ["REDIS_URL"])
 app.conf.update(task_acks_late=True, broker_connection_retry_on_startup=True)
+# Tasks that end together each need a connection, and are lost if the default 100 are in use.
+app.conf.update(redis_max_connections=2000)
 
 
 @app.task(name="work")
@@ -20,6 +29,11 @@ def follow(previous: dict[str, int]) -> dict[str, object]:
     return outcome(previous["n"] + 1)
 
 
+@app.task(name="follow_slowly")
+def follow_slowly(previous: dict[str, int]) -> dict[str, object]:
+    return slow_outcome(previous["n"] + 1)
+
+
 @app.task(name="gather")
 def gather(results: list[object]) -> list[object]:
     return results
@@ -29,12 +43,28 @@ def five(n: int) -> AsyncResult:
     return chain(work.s(n), *(follow.s() for _ in range(4))).delay()
 
 
-def drained(count: int) -> float:
+def five_sleeping(n: int) -> AsyncResult:
+    return chain(follow_slowly.s(outcome(n - 1)), *(follow_slowly.s() for _ in range(4))).delay()
+
+
+def _start_and_drain(start: Callable[[int], AsyncResult], count: int) -> float:
     def start_and_drain() -> None:
-        for n, result in enumerate([five(n) for n in range(count)]):
-            check(result.get(), outcome(n + 4))
+        for n, result in enumerate([start(n) for n in range(count)]):
+            check(result.get(timeout=60), outcome(n + 4))
 
     return count / timed(start_and_drain)
+
+
+def drained(count: int) -> float:
+    return _start_and_drain(five, count)
+
+
+def waiting_plain(count: int) -> float:
+    return _start_and_drain(five_sleeping, count)
+
+
+# Celery has no `async def` tasks. Under gevent, a plain sleep holds no thread either.
+waiting_async = waiting_plain
 
 
 def latency(count: int) -> float:
@@ -52,7 +82,7 @@ def fan_out(size: int) -> float:
     )
 
 
-def worker_command(workload: Workload) -> list[str]:
+def worker_command(name: str) -> list[str]:
     quiet = ["--without-gossip", "--without-mingle", "--without-heartbeat", "--loglevel=WARNING"]
     return [
         "-u",
@@ -61,7 +91,7 @@ def worker_command(workload: Workload) -> list[str]:
         "-A",
         "benchmarks.systems.celery",
         "worker",
-        "--pool=solo",
+        *TUNING.get(name, "--pool=solo").split(),
         "-n",
         "w{number}",
         *quiet,

@@ -5,15 +5,40 @@ from collections.abc import Callable
 
 from dbos import DBOS
 
-from benchmarks.workloads import check, idle_latency, outcome, report, timed
+from benchmarks.workloads import (
+    awaited_outcome,
+    check,
+    idle_latency,
+    outcome,
+    report,
+    slow_outcome,
+    timed,
+)
 
 POLLING = 0.02
+#: The best worker concurrency, pool size and poll interval found, where they are not the usual.
+TUNING = {
+    "drained_far": (64, 20, POLLING),
+    "waiting_async": (1000, 20, POLLING),
+    "waiting_plain": (500, 20, POLLING),
+}
+USUAL = (64, 20, POLLING)
 undone: list[object] = []
 
 
 @DBOS.step()
 def work(n: int) -> dict[str, object]:
     return outcome(n)
+
+
+@DBOS.step()
+def work_slowly(n: int) -> dict[str, object]:
+    return slow_outcome(n)
+
+
+@DBOS.step()
+async def await_work(n: int) -> dict[str, object]:
+    return await awaited_outcome(n)
 
 
 @DBOS.step()
@@ -34,6 +59,16 @@ def one(n: int) -> object:
 @DBOS.workflow()
 def five(n: int) -> object:
     return [work(n + place) for place in range(5)][-1]
+
+
+@DBOS.workflow()
+def five_sleeping(n: int) -> object:
+    return [work_slowly(n + place) for place in range(5)][-1]
+
+
+@DBOS.workflow()
+async def five_awaiting(n: int) -> object:
+    return [await await_work(n + place) for place in range(5)][-1]
 
 
 @DBOS.workflow()
@@ -72,12 +107,28 @@ def inline_map(size: int) -> float:
     return 2 * size / seconds
 
 
-def drained(count: int) -> float:
+def _start_and_drain(workflow: Callable[[int], object], count: int) -> float:
     def start_and_drain() -> None:
-        for n, handle in enumerate([DBOS.enqueue_workflow("bench", five, n) for n in range(count)]):
+        handles = [DBOS.enqueue_workflow("bench", workflow, n) for n in range(count)]
+        for n, handle in enumerate(handles):
             check(handle.get_result(polling_interval_sec=POLLING), outcome(n + 4))
 
     return count / timed(start_and_drain)
+
+
+def drained(count: int) -> float:
+    return _start_and_drain(five, count)
+
+
+drained_far = drained
+
+
+def waiting_async(count: int) -> float:
+    return _start_and_drain(five_awaiting, count)
+
+
+def waiting_plain(count: int) -> float:
+    return _start_and_drain(five_sleeping, count)
 
 
 def _in_the_background(workflow: Callable[[int], object], n: int) -> object:
@@ -100,19 +151,24 @@ def small_fan_out(count: int) -> float:
     return idle_latency(lambda _: fan_out(5), count)
 
 
-def launch(queues: list[str]) -> None:
-    url = os.environ["DATABASE_URL"]
+def launch(queues: list[str], pool_size: int) -> None:
+    database = {"system_database_url": os.environ["DATABASE_URL"], "sys_db_pool_size": pool_size}
     identity = {"application_version": "1", "executor_id": str(os.getpid())}
-    DBOS(config={"name": "bench", "system_database_url": url, "log_level": "ERROR", **identity})
+    DBOS(config={"name": "bench", "log_level": "ERROR", **database, **identity})
     DBOS.listen_queues(queues)
     DBOS.launch()
 
 
 if __name__ == "__main__":
-    if sys.argv[1] == "worker":
-        launch(["bench"])
+    concurrency, pool_size, polling = TUNING.get(sys.argv[1], USUAL)
+    if sys.argv[2] == "worker":
+        launch(["bench"], pool_size)
         print("ready", flush=True)
         threading.Event().wait()
-    launch([])
-    DBOS.register_queue("bench", worker_concurrency=64, polling_interval_sec=POLLING)
-    report(sys.modules[__name__], lambda _: ["-m", "benchmarks.systems.dbos", "worker"], "ready")
+    launch([], pool_size)
+    DBOS.register_queue("bench", worker_concurrency=concurrency, polling_interval_sec=polling)
+    report(
+        sys.modules[__name__],
+        lambda name: ["-m", "benchmarks.systems.dbos", name, "worker"],
+        "ready",
+    )

@@ -1,14 +1,29 @@
 import sys
+import tempfile
 import time
 
 import django
 from django.core.management import call_command
 
-from benchmarks.workloads import Workload, check, idle_latency, outcome, report, timed
+from benchmarks.gauges import peak_megabytes, working_child
+from benchmarks.workloads import (
+    WORKLOADS,
+    Sample,
+    check,
+    idle_latency,
+    outcome,
+    report,
+    timed,
+    workers,
+)
 
 django.setup()
 
 from benchmarks.app.reactors import side_by_side as reactors  # noqa: E402
+from benchmarks.app.reactors.in_flight import LongWait  # noqa: E402
+from django_reactor import Reactor  # noqa: E402
+from django_reactor.conf import config  # noqa: E402
+from django_reactor.models import StepRecord  # noqa: E402
 
 
 def caller(count: int) -> float:
@@ -37,22 +52,46 @@ def inline_map(size: int) -> float:
     return 2 * size / seconds
 
 
-def _start_and_drain(
-    reactor: type[reactors.Five | reactors.FiveWithIo], count: int, gain: int
-) -> float:
+def _start_and_drain(reactor: type[Reactor], count: int) -> float:
     def work() -> None:
         for n, run in enumerate([reactor(n=n).start() for n in range(count)]):
-            check(run.wait().value, outcome(n + gain))
+            check(run.wait().value, outcome(n + 4))
 
     return count / timed(work)
 
 
 def drained(count: int) -> float:
-    return _start_and_drain(reactors.Five, count, 4)
+    return _start_and_drain(reactors.Five, count)
 
 
-def waiting_on_io(count: int) -> float:
-    return _start_and_drain(reactors.FiveWithIo, count, 0)
+drained_far = drained
+
+
+def waiting_async(count: int) -> float:
+    return _start_and_drain(reactors.FiveAwaiting, count)
+
+
+def waiting_plain(count: int) -> float:
+    return _start_and_drain(reactors.FiveSleeping, count)
+
+
+def in_flight(count: int) -> Sample:
+    seconds = 1.5 * config().lease
+    with (
+        tempfile.NamedTemporaryFile("r") as tally,
+        workers(worker_command("in_flight"), 1, "ready") as [worker],
+    ):
+        runs = [LongWait(n=n, seconds=seconds, tally=tally.name).start() for n in range(count)]
+        spans = [run.wait(timeout=4 * seconds).value for run in runs]
+        check(sorted(map(int, tally)), list(range(count)))
+        # The rescue of a lost lease would have recorded an interrupted attempt.
+        check(StepRecord.objects.count(), count)
+        first_end = min(span["ended"] for span in spans)
+        check(sum(span["began"] < first_end for span in spans), count)
+        return {
+            "MB": peak_megabytes(working_child(worker.pid)),
+            "MB in its supervisor": peak_megabytes(worker.pid),
+        }
 
 
 def latency(count: int) -> float:
@@ -89,8 +128,10 @@ def fan_out_undone(size: int) -> float:
     return 100 * forward / back
 
 
-def worker_command(workload: Workload) -> list[str]:
-    return ["-m", "benchmarks.app.worker", "--threads", str(workload.threads)]
+def worker_command(name: str) -> list[str]:
+    workload = WORKLOADS[name]
+    concurrency = ["--concurrency", str(workload.concurrency)] if workload.concurrency else []
+    return ["-m", "benchmarks.app.worker", "--threads", str(workload.threads), *concurrency]
 
 
 if __name__ == "__main__":

@@ -1,8 +1,6 @@
 """The workloads that the peers run too."""
 
-import time
-
-from benchmarks.workloads import STEP_IO, outcome
+from benchmarks.workloads import awaited_outcome, outcome, slow_outcome
 from django_reactor import Reactor, map_each, step
 
 undone: list[object] = []
@@ -34,15 +32,38 @@ class FailsAtTheFifth(Five):
         raise ValueError("As planned.")
 
 
-def _wait_for_io(self: Reactor, n: int) -> object:
-    time.sleep(STEP_IO)
-    return outcome(n)
-
-
-class FiveWithIo(Reactor):
+class FiveSleeping(Reactor):
     n: int
 
-    one, two, three, four, five = (step(_wait_for_io) for _ in range(5))
+    one = step(lambda self, n: slow_outcome(n))
+    two = step(lambda self, one: slow_outcome(one["n"] + 1))
+    three = step(lambda self, two: slow_outcome(two["n"] + 1))
+    four = step(lambda self, three: slow_outcome(three["n"] + 1))
+    five = step(lambda self, four: slow_outcome(four["n"] + 1))
+
+
+class FiveAwaiting(Reactor):
+    n: int
+
+    @step
+    async def one(self, n: int) -> object:
+        return await awaited_outcome(n)
+
+    @step
+    async def two(self, one: dict) -> object:
+        return await awaited_outcome(one["n"] + 1)
+
+    @step
+    async def three(self, two: dict) -> object:
+        return await awaited_outcome(two["n"] + 1)
+
+    @step
+    async def four(self, three: dict) -> object:
+        return await awaited_outcome(three["n"] + 1)
+
+    @step
+    async def five(self, four: dict) -> object:
+        return await awaited_outcome(four["n"] + 1)
 
 
 class Element(Reactor):
