@@ -71,6 +71,7 @@ WORKLOADS = {
         workers=2,
         concurrency=1000,
         counts_connections=True,
+        smaller_sizes={"dbos": 3000, "celery": 3000},
     ),
     "waiting_plain": Workload(
         "4,000 runs of five plain steps of 200 ms",
@@ -81,6 +82,7 @@ WORKLOADS = {
         threads=500,
         concurrency=500,
         counts_connections=True,
+        smaller_sizes={"dbos": 3000, "celery": 3000},
     ),
     # It starts its own worker, to read its memory.
     "in_flight": Workload(

@@ -16,10 +16,10 @@ from benchmarks.app import absurd_tasks as tasks  # noqa: E402
 
 #: The best concurrency, batch size and poll interval that were found for each workload.
 TUNING = {
-    "drained": (64, 64, 0.02),
-    "drained_far": (64, 64, 0.02),
-    "latency": (1, 1, 0.002),
-    "latency_of_one_step": (1, 1, 0.002),
+    "drained": (200, 200, 0.25),
+    "drained_far": (1, 64, 0.05),
+    "latency": (1, 1, 0.001),
+    "latency_of_one_step": (1, 1, 0.001),
     "waiting_async": (1000, 1000, 0.05),
     "waiting_plain": (500, 500, 0.05),
 }

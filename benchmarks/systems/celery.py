@@ -15,8 +15,8 @@ TUNING = {
 
 app = Celery("bench", broker=os.environ["REDIS_URL"], backend=os.environ["REDIS_URL"])
 app.conf.update(task_acks_late=True, broker_connection_retry_on_startup=True)
-# Tasks that end together each need a connection, and are lost if the default 100 are in use.
-app.conf.update(redis_max_connections=2000)
+# Tasks that end together each need a connection, and are lost if the pools have none left.
+app.conf.update(redis_max_connections=2000, broker_transport_options={"max_connections": 2000})
 
 
 @app.task(name="work")

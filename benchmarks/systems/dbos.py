@@ -18,9 +18,9 @@ from benchmarks.workloads import (
 POLLING = 0.02
 #: The best worker concurrency, pool size and poll interval found, where they are not the usual.
 TUNING = {
-    "drained_far": (64, 20, POLLING),
-    "waiting_async": (1000, 20, POLLING),
-    "waiting_plain": (500, 20, POLLING),
+    "drained_far": (200, 20, 0.1),
+    "waiting_async": (200, 8, 0.1),
+    "waiting_plain": (200, 8, 0.1),
 }
 USUAL = (64, 20, POLLING)
 undone: list[object] = []
