@@ -2,8 +2,8 @@
 
 import time
 from asyncio import CancelledError
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from functools import partial
 from typing import TYPE_CHECKING
 from uuid import UUID
@@ -30,6 +30,7 @@ if TYPE_CHECKING:
     from django_reactor.models import Execution
 
 WAY_OUT = "Pass background=True, which joins the transaction."
+_stand_ins: list[Callable[[], object]] = []
 
 
 def get(run_id: object) -> "Execution":
@@ -110,8 +111,21 @@ def halt(run_id: UUID, reason: str) -> None:
     database.transact(ask)
 
 
+@contextmanager
+def standing_in_for_workers(work: Callable[[], object]) -> Iterator[None]:
+    """For the test kit: each `wait()` in this process calls `work` instead of blocking."""
+    _stand_ins.append(work)
+    try:
+        yield
+    finally:
+        _stand_ins.remove(work)
+
+
 def wait(run_id: UUID, queue: str, timeout: float | None) -> "Execution":
     database.refuse_transaction("wait()", "No worker can see a run until its transaction commits.")
+    if _stand_ins:
+        _stand_ins[-1]()
+        timeout = 0  # Nobody else is going to move it.
     deadline = time.monotonic() + (database.NEVER if timeout is None else timeout)
     listener, cancelled = None, runner.cancellation.get()
     while True:

@@ -27,6 +27,10 @@ def rate_counters() -> RateCounters:
     return _replacements[1] or _configured_counters(config().cache)
 
 
+def counters_are_replaced() -> bool:
+    return _replacements[1] is not None
+
+
 @contextmanager
 def replaced(notifier: Notifier, counters: RateCounters | None = None) -> Iterator[None]:
     """Within this, every thread uses these, for every queue."""

@@ -8,12 +8,12 @@ from operator import itemgetter
 from typing import TYPE_CHECKING, Any
 from uuid import UUID
 
-from django_reactor import codec, events, notifiers
+from django_reactor import codec, events
 from django_reactor.codec.failures import readable
 from django_reactor.definition.limits import Limit, Lock, Period, RateLimit, key_text
 from django_reactor.definition.plan import Construct
 from django_reactor.definition.sources import Reader
-from django_reactor.engine.limits import deadlocks
+from django_reactor.engine.limits import counters, deadlocks
 from django_reactor.engine.scope import Scope
 from django_reactor.errors import LimitTimeout
 from django_reactor.state.answers import Answer, Repeat, Wait
@@ -123,7 +123,7 @@ class Limiter:
             if isinstance(limit, RateLimit):
                 limits[demand.key] = limit
                 windows[demand.key] += [(n, length + _RATE_MARGIN) for n, length in limit.windows]
-        while refusals := notifiers.rate_counters().acquire(windows):
+        while refusals := counters.acquire(self.scope.executor, windows):
             key, delay = max(refusals.items(), key=itemgetter(1))
             refused = Wait(
                 f"the rate limit {key!r}",

@@ -2,10 +2,9 @@
 
 from datetime import datetime
 
-from django.utils import timezone
-
 from django_reactor.definition.constructs.sleep import SleepDefinition
 from django_reactor.definition.durations import seconds, time_left
+from django_reactor.engine import moments
 from django_reactor.engine.node import Node
 from django_reactor.engine.scope import Scope
 from django_reactor.state.answers import Answer, Wait
@@ -27,6 +26,4 @@ class SleepNode(Node[SleepDefinition], kinds=("sleep",)):
 def _epoch_of(when: object, now: float) -> float:
     if not isinstance(when, datetime):
         return now + seconds(time_left(when), "A sleep")
-    return (
-        when if when.tzinfo else when.replace(tzinfo=timezone.get_default_timezone())
-    ).timestamp()
+    return moments.epoch_of(when)

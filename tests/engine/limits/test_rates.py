@@ -10,6 +10,9 @@ from django_reactor.storage.db.database import Now
 from django_reactor.storage.scheduling import claims
 from tests.engine.limits.places import drained, everywhere, in_a_caller, limited, logged
 
+#: Within a test's transaction, rate limits would count in memory and not in Redis.
+pytestmark = pytest.mark.usefixtures("transactional_db")
+
 
 def work_what_is_due(run):
     """Unlike `drain`, this leaves rate limits in force."""
