@@ -9,6 +9,7 @@ from django.core.checks import CheckMessage, Error
 from pydantic import ValidationError
 
 from django_reactor import codec, tenants
+from django_reactor.client.run import Run
 from django_reactor.conf import Settings, config
 from django_reactor.definition import registry
 from django_reactor.definition.constructs.interrupt import InterruptDefinition
@@ -43,7 +44,7 @@ def check_reactors(**kwargs: Any) -> list[CheckMessage]:
             plan.inputs.check()
         except DefinitionError as error:
             errors.append(Error(str(error), obj=plan.name, id="django_reactor.E005"))
-        errors += _check_defaults(plan)
+        errors += [*_check_defaults(plan), *_check_wiring(plan)]
     return errors
 
 
@@ -56,6 +57,14 @@ def _check_defaults(plan: Plan) -> Iterator[CheckMessage]:
             except UnstorableValue as error:
                 text = f"The default of the interrupt {name!r} cannot be stored."
                 yield Error(text, str(error), obj=plan.name, id="django_reactor.E007")
+
+
+def _check_wiring(plan: Plan) -> Iterator[CheckMessage]:
+    from django_reactor.inspection import wiring  # That package loads the models.
+
+    for text in wiring.misfits(plan, unit_type=Run):
+        hint = "Correct one of the two annotations, or wire the parameter with args=."
+        yield checks.Warning(text, hint, obj=plan.name, id="django_reactor.W002")
 
 
 def _problems(error: ValidationError) -> Iterator[str]:
