@@ -17,6 +17,7 @@ from django_reactor.codec import failures
 from django_reactor.definition import paths
 from django_reactor.definition.durations import Duration, optional_seconds, overdue_as_zero, seconds
 from django_reactor.definition.outcomes import Failure, RollbackFailure
+from django_reactor.engine import deploys
 from django_reactor.engine.unit_results import UNIT
 from django_reactor.errors import InputError, InvalidState
 from django_reactor.offloop import off_loop
@@ -122,9 +123,9 @@ class Run(Generic[T]):
     @_lazily
     def results(self) -> dict[str, Any]:
         """By step name, in the order that they completed."""
-        return {
-            name: self._surroundings.show(tree) for name, tree in queries.results(self.id).items()
-        }
+        stored, plan = queries.results(self.id), deploys.plan_if_any(self._row)
+        trees = plan.by_attribute(stored) if plan else stored
+        return {name: self._surroundings.show(tree) for name, tree in trees.items()}
 
     @cached_property
     def value(self) -> T:

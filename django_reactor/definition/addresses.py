@@ -17,6 +17,9 @@ def constructs_at(plan: Plan, path: str, error: Callable[[str], Exception]) -> l
         found = [step for _, step in plan.steps_at(place)]
         if not found:
             hint = suggest(paths.without_indexes(path)[:_SHOWN], plan.all_paths())
+            name = place.rpartition(".")[2]
+            for owner in (x for x in plan.plans_around(place) if name in x.renamed):
+                hint = f" In a path, {name!r} goes by its name=, {owner.stored(name)!r}."
             raise error(f"{plan.name} has no step {place[:_SHOWN]!r}.{hint}")
         if place.endswith("]") and not any(step.has_elements for step in found):
             raise error(f"{place.rpartition('[')[0]!r} is no map, so leave out its index.")

@@ -9,7 +9,7 @@ from typing import Any, dataclass_transform
 
 from pydantic import Field
 
-from django_reactor.definition import registry
+from django_reactor.definition import paths, registry
 from django_reactor.definition.constructs.base import DeclaredHook, Definition, Site
 from django_reactor.definition.constructs.step import StepDefinition, Undecorated
 from django_reactor.definition.inputs.annotations import declared_by, is_class_variable
@@ -105,11 +105,33 @@ def _plan_of(reactor: type) -> Plan:
     names = Names(fields, declared, others)
     with _blaming(f"Meta in {reactor.__name__}"):
         meta = Meta.of(reactor, names)
-    site, wired = Site(reactor, names, meta), {}
+    site, wired = Site(reactor, names, meta, _renamed(reactor, declared, named)), {}
     for name, construct in declared.items():
         with _blaming(f"Step {name!r} in {reactor.__name__}"):
-            wired[name] = construct.wired(name, site)
-    return Plan(reactor, meta, Inputs(reactor, fields, others), wired)
+            wired[site.stored(name)] = construct.wired(name, site)
+    return Plan(reactor, meta, Inputs(reactor, fields, others), wired, site.renamed)
+
+
+def _renamed(
+    reactor: type, declared: Mapping[str, Definition], named: Collection[str]
+) -> dict[str, str]:
+    renamed: dict[str, str] = {}
+    for attribute, construct in declared.items():
+        if (name := construct.options.get("name", attribute)) == attribute:
+            continue
+        with _blaming(f"Step {attribute!r} in {reactor.__name__}"):
+            if not paths.is_name(name):
+                raise DefinitionError(
+                    f'name= takes what the step was called before, as in name="charge", not '
+                    f"{name!r}. It can have no spaces, dots or brackets."
+                )
+            if name in named or name in renamed.values():
+                raise DefinitionError(
+                    f"name={name!r} is also the name of another step or an input. "
+                    "Call that one something else."
+                )
+        renamed[attribute] = name
+    return renamed
 
 
 def _members(reactor: type) -> dict[str, Any]:

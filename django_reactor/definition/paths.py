@@ -60,5 +60,10 @@ def is_within(path: str, part: str) -> bool:
     return path == part or path.startswith((f"{part}.", f"{part}["))
 
 
+def is_name(name: object) -> bool:
+    """Whether a step can be stored under it, in paths and in outlines."""
+    return isinstance(name, str) and bool(re.fullmatch(r"[\w-]+", name))
+
+
 def is_well_formed(path: object) -> bool:
     return isinstance(path, str) and bool(_PATH.fullmatch(path))

@@ -43,9 +43,11 @@ class Construct:
     #: How it stands once it has begun, and until it ends.
     begun_as: ClassVar[Status] = Status.RUNNING
 
+    #: What it is stored under, and what the class calls it. They differ if it has `name=`.
     name: str
+    attribute: str
     pivot: bool
-    #: The inputs and results that it reads, and the steps that it must follow.
+    #: The inputs and results that it reads, and the steps that it must follow, by stored name.
     reads: tuple[str, ...]
     needs: frozenset[str]
     limits: tuple[Limit, ...] = ()
@@ -94,6 +96,7 @@ class Construct:
         return " ".join(hook for hook in ("undo", "compensate") if self.has_hook(hook))
 
 
+T = TypeVar("T")
 C = TypeVar("C", bound=Construct)
 _BY_KIND: dict[str, type[Construct]] = {}
 
@@ -111,14 +114,34 @@ class Planned:
 
 class Plan:
     def __init__(
-        self, reactor: type, meta: Meta, inputs: Inputs, declared: Mapping[str, Construct]
+        self,
+        reactor: type,
+        meta: Meta,
+        inputs: Inputs,
+        declared: Mapping[str, Construct],
+        renamed: Mapping[str, str],
     ) -> None:
+        """A plan knows its steps by their stored names. Sources and `meta` have attributes."""
         self.reactor, self.meta, self.inputs = reactor, meta, inputs
+        #: By attribute, the stored names that differ from it. None is also an attribute or input.
+        self.renamed = renamed
         #: For each step, all that must end before it: what it needs, and the gates above it.
         self.graph = _graph_of(declared)
         #: In the order that they run.
-        self.steps = {name: declared[name] for name in _running_order(self.graph, reactor)}
-        self.returns = meta.returns or next(reversed([*declared]), None)
+        self.steps = {
+            name: declared[name] for name in _running_order(self.graph, declared, reactor)
+        }
+        self.returns = self.stored(meta.returns or "") or next(reversed([*declared]), None)
+
+    def stored(self, name: str) -> str:
+        """The key of the input or result that a source calls `name`."""
+        return self.renamed.get(name, name)
+
+    def by_attribute(self, results: dict[str, T]) -> dict[str, T]:
+        if not self.renamed:
+            return results
+        attributes = {stored: attribute for attribute, stored in self.renamed.items()}
+        return {attributes.get(name, name): result for name, result in results.items()}
 
     @cached_property
     def name(self) -> str:
@@ -213,13 +236,15 @@ def _graph_of(steps: Mapping[str, Construct]) -> dict[str, set[str]]:
     return graph
 
 
-def _running_order(graph: Mapping[str, set[str]], reactor: type) -> Iterator[str]:
+def _running_order(
+    graph: Mapping[str, set[str]], steps: Mapping[str, Construct], reactor: type
+) -> Iterator[str]:
     """Dependency order, and otherwise the order declared."""
     sorter = TopologicalSorter(graph)
     try:
         sorter.prepare()
     except CycleError as error:
-        cycle = error.args[1][::-1]
+        cycle = [steps[name].attribute for name in reversed(error.args[1])]
         raise DependencyError(
             f"Steps in {reactor.__name__} need each other: {' -> '.join(cycle)}. "
             "Remove one of these dependencies.",

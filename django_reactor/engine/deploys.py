@@ -87,7 +87,8 @@ def outline_to_go_on(outline: str, plan: Plan) -> str:
     if missing := sorted(_steps(outline) - _steps(plan.outline)):
         raise CodeMismatch(
             f"{plan.name} has no step {_listed(missing)}, which this run was started with. "
-            "Deploy code that has it, unless it was removed on purpose."
+            "Deploy code that has it, unless it was removed on purpose. If it was renamed, give it "
+            "its old name with name=."
         )
     return plan.outline
 
@@ -104,7 +105,7 @@ def outline_accepting_losses(run: "Execution", plan: Plan) -> str:
         raise CodeMismatch(
             f"This run completed {_listed(finished)}, which {plan.name} no longer has, and "
             f"{_listed(new)} is new. If that is a rename, going on would repeat the step. "
-            "Restore the old name until this run has ended, or undo the run."
+            "Give it its old name with name=, or undo the run."
         )
     if unfinished:
         raise CodeMismatch(

@@ -90,6 +90,9 @@ class Scope:
     # Reading
 
     def tree(self, name: str) -> codec.Tree:
+        """`name` is an input's, or a step's attribute or stored name."""
+        if self.plan.renamed:
+            name = self.plan.stored(name)
         if name in self.results:
             return self.results[name]
         if name not in self.inputs:
@@ -117,7 +120,7 @@ class Scope:
             record.attempt,
             self.index,
             LazyValues(self.inputs),
-            LazyValues(self.results),
+            LazyValues(self.plan.by_attribute(self.results)),
         )
 
     # Writing

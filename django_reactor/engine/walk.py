@@ -67,11 +67,11 @@ def _run_steps(scope: Scope) -> Answer:
 def _route_of(plan: Plan) -> list[Advancing]:
     meta = plan.meta
     route: list[Advancing] = [_HandOver()] if meta.background else []
-    for name, step in plan.steps.items():
-        if name == meta.background_before:
+    for step in plan.steps.values():
+        if step.attribute == meta.background_before:
             route.append(_HandOver())
         of_step(step).join(route)
-        if name == meta.background_after:
+        if step.attribute == meta.background_after:
             route.append(_HandOver())
     # Only once it is whole: another thread would take a part of it for the entire plan.
     _routes[plan] = route

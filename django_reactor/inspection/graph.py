@@ -77,7 +77,7 @@ def _planned(step: Construct, prefix: str) -> Vertex:
         needs=sorted(step.needs),
         hooks=list(own_hooks),
         pivot=step.pivot,
-        remarks=list(step.remarks),
+        remarks=[*step.remarks, *[_("now %s") % step.attribute] * (step.attribute != step.name)],
         children=[of_plan(child, f"{path}.", case) for case, child in titled],
         starts=step.starts.name if step.starts else "",
     )

@@ -29,8 +29,8 @@ def misfits(plan: Plan, unit_type: type) -> Iterator[str]:
             if cannot_accept(wanted, given):
                 what = "input" if source.alias_of in plan.inputs.fields else "result of"
                 yield (
-                    f"Step {step.name!r} takes {name!r} as {_spelt(wanted)}, but gets the {what} "
-                    f"{source.alias_of!r}, which is {_spelt(given)}."
+                    f"Step {step.attribute!r} takes {name!r} as {_spelt(wanted)}, but gets the "
+                    f"{what} {source.alias_of!r}, which is {_spelt(given)}."
                 )
 
 
@@ -39,7 +39,7 @@ def _given(plan: Plan, name: str, unit_type: type) -> Any:
         with suppress(Exception):  # Another check reports that.
             return field.resolved_annotation()
         return Any
-    return _result(plan, plan.steps[name], unit_type)
+    return _result(plan, plan.steps[plan.stored(name)], unit_type)
 
 
 def _result(plan: Plan, step: Construct, unit_type: type) -> Any:
@@ -74,7 +74,7 @@ def _hint(plan: Plan, step: StepDefinition, name: str) -> Any:
     # A decorator may change what goes in and what comes out.
     if not hasattr(function, "__wrapped__"):
         with suppress(Exception):  # It names what is imported only for type checking.
-            own_names = {*plan.inputs.fields, *plan.steps}
+            own_names = {*plan.inputs.fields, *(x.attribute for x in plan.steps.values())}
             return annotations.hints_of(function, own_names).get(name, Any)
     return Any
 

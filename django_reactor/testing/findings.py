@@ -105,7 +105,11 @@ def _blame(trial: Trial, culprit: Footprint) -> Finding:
 
 def _how_to_add(action: str, culprit: Footprint) -> str:
     step = culprit.step
-    hook = f"{step.step_class.__name__}.{action}()" if step.step_class else f"@{step.name}.{action}"
+    hook = (
+        f"{step.step_class.__name__}.{action}()"
+        if step.step_class
+        else f"@{step.attribute}.{action}"
+    )
     if action == UNDO and step.pivot:
         return (
             f"A pivot protects only its own reactor, so a parent still rolls it back. Add {hook}, "

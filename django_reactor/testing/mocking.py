@@ -46,10 +46,12 @@ def mock_step(
 
     def replace(call: Call) -> Any:
         is_target = any(
-            issubclass(call.scope.plan.reactor, plan.reactor) and call.step.target is step.target
-            for plan, step in targets
+            issubclass(call.scope.plan.reactor, plan.reactor)
+            and call.step.target is step.target
+            and _ends_with(_path_of(call), path)
+            for plan, step, path in targets
         )
-        if is_target and call.record.action == action and _ends_with(_path_of(call), name):
+        if is_target and call.record.action == action:
             executor = call.scope.executor
             return executor.runtime.call(partial(mock, **call.arguments), None, executor.sessions)
         return call.proceed()
@@ -58,32 +60,38 @@ def mock_step(
         yield mock
 
 
-def _find(plan: Plan, path: str, action: str) -> list[tuple[Plan, StepDefinition]]:
-    """The step and its plan. There are several where the cases of a switch share its name."""
+def _find(plan: Plan, path: str, action: str) -> list[tuple[Plan, StepDefinition, str]]:
+    """The plan, the step and its stored path. Several where cases of a switch share its name."""
     subject, bare = f"{path!r} in {plan.reactor.__name__}", paths.without_indexes(path)
-    found = [(owner, step) for at, owner, step in _descend(plan) if at == bare]
+    known = [(".".join(x.attribute for x in way), owner, way) for owner, way in _descend(plan)]
+    found = [(owner, way[-1], _as_stored(path, way)) for at, owner, way in known if at == bare]
     if not found:
-        hint = suggest(bare, list(plan.all_paths()))
+        hint = suggest(bare, [at for at, _, _ in known])
         raise ValueError(f"{plan.reactor.__name__} has no step {path!r}.{hint}")
-    steps = [(owner, step) for owner, step in found if isinstance(step, StepDefinition)]
+    steps = [(owner, step, at) for owner, step, at in found if isinstance(step, StepDefinition)]
     if not steps:
         construct = found[0][1]
-        inner = [at for at in plan.all_paths() if at.startswith(f"{bare}.")]
+        inner = [at for at, _, _ in known if at.startswith(f"{bare}.")]
         hint = f" Mock one of its steps, such as {inner[0]!r}." if inner else ""
         if isinstance(construct, AsyncReactorDefinition):
             hint = f" Mock a step of {construct.child.plan.reactor.__name__}."
         raise ValueError(f"{subject} has no body, since its kind is {construct.kind}.{hint}")
-    if action != "run" and not any(action in step.hooks for _, step in steps):
+    if action != "run" and not any(action in step.hooks for _, step, _ in steps):
         raise ValueError(f"{subject} has no {action!r} hook to replace.")
     return steps
 
 
-def _descend(plan: Plan, prefix: str = "") -> Iterator[tuple[str, Plan, Construct]]:
-    """Each step that can be part of a run, with its path and the plan that declares it."""
-    for name, step in plan.steps.items():
-        yield prefix + name, plan, step
+def _descend(plan: Plan, *above: Construct) -> Iterator[tuple[Plan, list[Construct]]]:
+    """For each step that can be part of a run, the plan that declares it and the way down to it."""
+    for step in plan.steps.values():
+        yield plan, [*above, step]
         for child in step.children:
-            yield from _descend(child, f"{prefix}{name}.")
+            yield from _descend(child, *above, step)
+
+
+def _as_stored(path: str, way: list[Construct]) -> str:
+    parts = zip(way, path.split("."), strict=True)
+    return ".".join(step.name + part.removeprefix(step.attribute) for step, part in parts)
 
 
 def _path_of(call: Call) -> str:

@@ -17,6 +17,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 class CommonOptions(TypedDict, total=False):
     after: str | Sequence[str]
     pivot: bool
+    name: str
 
 
 @dataclass(slots=True)
@@ -40,6 +41,11 @@ class Site:
     reactor: type
     names: Names
     meta: Meta
+    #: By attribute, the stored name of each step whose `name=` differs from it.
+    renamed: Mapping[str, str]
+
+    def stored(self, name: str) -> str:
+        return self.renamed.get(name, name)
 
 
 class Definition(Construct):
@@ -93,12 +99,15 @@ class Definition(Construct):
             raise DefinitionError(self.refusal_of(option))
         self._is_in_a_plan = True
         wired = copy(self)
-        wired.name, wired.pivot = name, bool(self.options.get("pivot"))
+        wired.attribute, wired.name = name, site.stored(name)
+        wired.pivot = bool(self.options.get("pivot"))
         wired.wire_hooks(site)
         sources = wired.wire(site)
-        wired.reads = tuple(dict.fromkeys(name for source in sources for name in source.names))
-        wired.needs = frozenset(
-            [*(n for n in wired.reads if n in site.names.steps), *self._after(site.names)]
+        read = dict.fromkeys(name for source in sources for name in source.names)
+        needed = [*(n for n in read if n in site.names.steps), *self._after(site.names)]
+        wired.reads, wired.needs = (
+            tuple(map(site.stored, read)),
+            frozenset(map(site.stored, needed)),
         )
         return wired
 

@@ -25,7 +25,7 @@ class Child:
         fields = self.plan.inputs.fields
         wanted = {name: field.required for name, field in fields.items() if name != item}
         args = {name: given for name, given in parent.given_args().items() if name in wanted}
-        self.arguments = site.names.wire(parent.name, wanted, args)
+        self.arguments = site.names.wire(parent.attribute, wanted, args)
 
 
 class WithChildren(Definition):

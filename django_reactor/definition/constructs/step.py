@@ -98,7 +98,7 @@ class StepDefinition(Definition):
                 hint = suggest(name, function.parameters)
                 raise DefinitionError(f"args= has {name!r}, which is not a parameter.{hint}")
         wanted = {name: parameter.required for name, parameter in function.parameters.items()}
-        self.arguments = site.names.wire(self.name, wanted, args)
+        self.arguments = site.names.wire(self.attribute, wanted, args)
         #: The arguments given by `args=`. They are stored, since no name leads back to them.
         self.computed = tuple(args)
         if function.call is not _run_is_missing:

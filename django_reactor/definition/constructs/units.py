@@ -32,7 +32,7 @@ class AsyncStepDefinition(StepDefinition):
         if undo.step_class is None:
             raise DefinitionError(f"An async_step is never undone, so it takes no undo. {advice}")
         warnings.warn(
-            f"Step {self.name!r} in {site.reactor.__name__} is an async_step, so "
+            f"Step {self.attribute!r} in {site.reactor.__name__} is an async_step, so "
             f"{undo.step_class.__name__}.undo will not run. {advice}",
             stacklevel=5,
         )
@@ -48,7 +48,8 @@ def unit_plan(plan: Plan, name: str) -> Plan:
     if declared.unit_plan is None:
         step: StepDefinition = copy(declared)
         step.__class__, step.pivot = StepDefinition, False
-        declared.unit_plan = Plan(plan.reactor, Meta(name=plan.name), plan.inputs, {name: step})
+        meta = Meta(name=plan.name)
+        declared.unit_plan = Plan(plan.reactor, meta, plan.inputs, {name: step}, plan.renamed)
     return declared.unit_plan
 
 

@@ -80,7 +80,7 @@ class _View:
     elements: bool
 
     def read(self, name: str, optional: bool = False) -> Any:
-        return values.decode(self.tree(name), optional)
+        return values.decode(self.tree(self.plan.stored(name)), optional)
 
     def of_steps(self, steps: Iterable[Construct]) -> Iterator[Expected]:
         for step in steps:
@@ -115,7 +115,7 @@ class _View:
 
     def _compute(self, name: str, source: Source) -> codec.Tree:
         if source.alias_of:
-            return self.tree(source.alias_of)
+            return self.tree(self.plan.stored(source.alias_of))
         if isinstance(source, Computed) and not source.names:
             raise LookupError(name)  # It reads nothing, so it makes up a new value each time.
         return codec.encode(source.evaluate(self.read), name)

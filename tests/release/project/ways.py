@@ -121,7 +121,25 @@ def unattended(folder):
     return {"runs": _outcomes(), "holds": _holds()}
 
 
-WAYS = {way.__name__: way for way in (read, onward, undo_here, undo_on_a_worker, unattended)}
+def renamed(folder):
+    """The paused runs are finished, and then undone, by code that has renamed their steps."""
+    from tests.release.project import renaming  # The release has no name=.
+
+    renaming.deploy()
+    _upgrade()
+    check, finished = _command("check"), {}
+    for name in ("paused", "paused in a child", "paused in an inline map"):
+        run = _run(name)
+        while run.interrupts:
+            run.resume(run.interrupts[0], APPROVED)
+        finished[name] = [run.status, *run.results]
+        run.undo()
+    return {"check": check, "finished": finished, "runs": _outcomes()}
+
+
+WAYS = {
+    way.__name__: way for way in (read, onward, undo_here, undo_on_a_worker, unattended, renamed)
+}
 
 
 def _upgrade(timers_ahead=True):
