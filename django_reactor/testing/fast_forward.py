@@ -1,11 +1,18 @@
 """Moves every stored timer closer, so that tests need not wait for them."""
 
+from typing import TYPE_CHECKING
+
 from django.db.models import Exists, F, Min, OuterRef, Q
 
 from django_reactor.state.rules import STUCK
-from django_reactor.statuses import FINISHED, Status
+from django_reactor.statuses import FINISHED, Request, Status
 from django_reactor.storage.db import clock, tables
-from django_reactor.storage.db.database import NEVER, Now
+from django_reactor.storage.db.database import NEVER, Now, write_transaction
+from django_reactor.storage.interrupts import interrupts
+from django_reactor.storage.scheduling import requests
+
+if TYPE_CHECKING:
+    from django_reactor.models import Interrupt
 
 _COMMIT_LAG = 1.0
 
@@ -44,3 +51,11 @@ def by(seconds: float, *, interrupts_by: float) -> None:
         (tables.Interrupt.objects.all(), "expires_at", interrupts_by),
     ):
         rows.filter(**{f"{column}__lt": NEVER}).update(**{column: F(column) - shift})
+
+
+def time_out(interrupt: "Interrupt") -> None:
+    """As if its timeout had passed, and no other."""
+    with write_transaction():
+        interrupts.close(interrupt.execution_id, interrupt.path)
+        requests.wake_elements(interrupt.element_id)
+        requests.ask(requests.read(interrupt.execution_id), Request.WAKE)

@@ -51,7 +51,8 @@ def _trials(perform: Callable[[Fault, Container[str]], Trial]) -> Iterator[Trial
         if first.struck is None:
             return
         tried.add(first.struck)
-        for fault in () if first.fault is Fault.CANCEL else (Fault.AFTER, Fault.CRASH):
+        at_interrupt = [Fault.DEFAULT] * first.met_a_default
+        for fault in at_interrupt if first.fault is Fault.CANCEL else (Fault.AFTER, Fault.CRASH):
             yield (trial := perform(fault, {first.struck}))
             if trial.struck is None:
                 trial.derailed = f"It never reached {first.struck} again. {trial.derailed or ''}"

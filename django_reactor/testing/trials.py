@@ -10,6 +10,7 @@ from typing import Any
 from uuid import UUID
 
 from django_reactor import signals
+from django_reactor.client.payloads import definition_of
 from django_reactor.client.reactor import Reactor
 from django_reactor.client.run import Run
 from django_reactor.definition import paths
@@ -22,7 +23,7 @@ from django_reactor.state.history import RUN, SUCCESSES
 from django_reactor.statuses import Kind, Status
 from django_reactor.storage.db import tables
 from django_reactor.storage.interrupts import interrupts
-from django_reactor.testing import snapshots
+from django_reactor.testing import fast_forward, snapshots
 from django_reactor.testing.draining import drain
 from django_reactor.testing.traces import state_of
 
@@ -32,6 +33,7 @@ class Fault(Enum):
     AFTER = "{} does its work and then fails"
     CRASH = "the process dies as {} ends, and the run is undone"
     CANCEL = "the run is undone while it is paused at {}"
+    DEFAULT = "{} times out and gives its default, and the run is undone"
 
 
 class Everywhere:
@@ -82,6 +84,8 @@ class Trial:
         self.footprints: dict[str, Footprint] = {}
         self.trace: list[str] = []
         self.saw_a_change = False
+        #: Whether it was undone at an interrupt that has a default.
+        self.met_a_default = False
         #: Whether it is past a pivot, and so rightly keeps its work.
         self.kept = False
         #: What went wrong with a run that was given no fault.
@@ -158,11 +162,16 @@ class Trial:
 
     def _resume_an_interrupt(self) -> bool:
         pending = tables.Interrupt.objects.filter(state=interrupts.PENDING)
-        for run_id, own_path in pending.order_by("opened_at").values_list("execution_id", "path"):
+        for interrupt in pending.order_by("opened_at"):
+            run_id, own_path = interrupt.execution_id, interrupt.path
             if (path := self._path(run_id, own_path)) is None:
                 continue
             if not self._past_a_pivot and self._strikes(path):
+                if self.fault is Fault.DEFAULT:
+                    fast_forward.time_out(interrupt)
+                    return True
                 self.fault = Fault.CANCEL
+                self.met_a_default = definition_of(interrupt.execution, interrupt)[1].has_default
                 raise _Stopped(str(run_id))
             payload = self.payloads.get(path, self.payloads.get(paths.without_indexes(path)))
             try:

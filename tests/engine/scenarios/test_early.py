@@ -16,6 +16,7 @@ from django_reactor import (
     RunNotFound,
     interrupt,
     ref,
+    step,
 )
 from django_reactor.inspection import graph, timeline
 from django_reactor.inspection.excerpt import Excerpt
@@ -181,6 +182,26 @@ def test_assert_rolls_back_goes_through_such_an_interrupt():
         return list(last.values()).count("run:a")
 
     assert_rolls_back(e.Patient, standing, payloads={"b": "text"})
+
+
+@pytest.mark.parametrize("holder", s.HOLDERS)
+def test_assert_rolls_back_also_tries_the_way_of_the_default(holder):
+    fees = []
+
+    class Late(Reactor):
+        item: int = 0
+
+        paid = interrupt(timeout=s.HOUR, default="late")
+
+        @step
+        def fee(self, paid):
+            fees.extend(filter(None, [paid]))
+
+    class Holding(s.Scenario):
+        b = s.HOLDERS[holder](Late)
+
+    with pytest.raises(AssertionError, match=r"fee: its undo is missing\s+When.*gives its default"):
+        assert_rolls_back(lambda: Holding(items=[0]), lambda: fees)
 
 
 @pytest.mark.parametrize(
