@@ -115,7 +115,12 @@ class _AdmitEverything(RateCounters):
 
 def _run_what_is_due() -> None:
     never = threading.Event()
+    seen_at: dict[UUID, float] = {}
     while execution_id := _next_due():
+        if seen_at.get(execution_id) == (now := clock.now()):
+            # The clock is frozen, so a timer with a moment left would be due for ever and not end.
+            fast_forward.by(_SLACK, interrupts_by=_SLACK)
+        seen_at[execution_id] = now
         if execution := claims.claim(execution_id):
             execute_on_worker(execution, never)
 

@@ -75,6 +75,13 @@ def test_it_works_under_a_frozen_clock(db):
         assert run.refresh().succeeded
 
 
+def test_a_timer_with_a_moment_left_ends_under_a_frozen_clock(db):
+    with time_machine.travel("2020-01-01", tick=False):
+        run = s.Sleeper(when=0.00001).start()
+        drain(until=1)
+    assert run.refresh().succeeded
+
+
 def test_timers_of_all_kinds_fire_in_their_order(db):
     s.Sleeper(when=2 * s.HOUR).start()
     s.Expiring().start(delay=1800)
