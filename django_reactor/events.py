@@ -7,6 +7,8 @@ import logging
 import sys
 from collections.abc import Callable
 from contextlib import suppress
+from contextvars import ContextVar
+from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from django.dispatch import Signal
@@ -25,6 +27,10 @@ logger = logging.getLogger("django_reactor")
 
 _SECRETS_READ = "_secrets_read"
 _FORESEEN = "_foreseen"
+#: Calls what may block or query, where the executor's own thread must not.
+sending: ContextVar[Callable[[Callable[[], object]], object]] = ContextVar(
+    "sending", default=lambda send: send()
+)
 
 
 class Topic:
@@ -55,7 +61,14 @@ class Topic:
 
     def _send(self, execution: "Execution", **details: Any) -> None:
         about = {"run_id": execution.run_id, "reactor": execution.reactor, "execution": execution}
-        self._signal.send_robust(type(execution), **about, **details)
+        sending.get()(partial(self._signal.send_robust, type(execution), **about, **details))
+
+
+class _Report(Topic):
+    """Its listeners may send mail."""
+
+    def __call__(self, execution: "Execution", **details: Any) -> None:
+        sending.get()(partial(super().__call__, execution, **details))
 
 
 class _Ended(Topic):
@@ -78,9 +91,9 @@ step_started = Topic(signals.step_started)
 #: The same, with `status`, `duration` and `failure`.
 step_finished = Topic(signals.step_finished)
 #: `failure`, `secrets`. A step, a hook or an element has failed for good, here and just now.
-failed = Topic()
+failed = _Report()
 #: `error`, `mask`. An exception has escaped from a worker's executor. `error` is its stand-in.
-crashed = Topic()
+crashed = _Report()
 
 
 def secrets_of(execution: "Execution") -> list[str]:

@@ -6,10 +6,11 @@ import threading
 import weakref
 from collections.abc import Callable, Iterator
 from concurrent.futures import Executor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import copy_context
 from typing import Any
 
+from asgiref.current_thread_executor import CurrentThreadExecutor
 from asgiref.sync import AsyncToSync, SyncToAsync, _restore_context
 from django.utils.functional import empty
 from pydantic_core import SchemaValidator
@@ -30,9 +31,25 @@ def waiting_thread() -> tuple[Executor, threading.Thread] | None:
 
 
 def send_sync_calls_to(executor: Executor) -> None:
-    """In a task whose context came from another thread, whose `Local`s it is to see as well."""
-    _restore_context(copy_context())
+    """In a task whose context came from another thread."""
+    adopt_locals()
     AsyncToSync.executors.current = executor
+
+
+def adopt_locals() -> None:
+    """Let this thread see the asgiref `Local`s that another has set in the current context."""
+    _restore_context(copy_context())
+
+
+def mark_as_ended(executor: CurrentThreadExecutor) -> None:
+    executor._broken = True
+
+
+def is_call_of_the_orm(work: Any) -> bool:
+    """Whether what `sync_to_async` has submitted is one of Django's own database functions."""
+    with suppress(AttributeError, IndexError):
+        return bool(work.args[-1].func.__module__.startswith("django.db."))
+    return False
 
 
 @contextmanager

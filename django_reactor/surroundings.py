@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
-from contextvars import ContextVar, copy_context
+from contextvars import Context, ContextVar, copy_context
 from datetime import UTC, datetime
 from functools import cached_property, partial
 from typing import Any, TypeVar
@@ -40,6 +40,17 @@ def capture() -> str | None:
     return codec.dumps(trees) if trees else None
 
 
+def with_caches() -> Context:
+    """An empty context but for Django's caches, which its copies then share."""
+    (context := Context()).run(_make_caches)
+    return context
+
+
+def _make_caches() -> None:
+    with suppress(Exception):
+        caches.all()
+
+
 def propagators() -> dict[str, type[Propagator]]:
     """By the name that each one's value is stored under, outermost first."""
     chosen = {f"{kind.__module__}:{kind.__qualname__}": kind for kind in config().propagators}
@@ -73,8 +84,7 @@ class Surroundings:
     def apart(self, function: Callable[[], T]) -> T:
         """In the run's language and zone, and in a context of its own that nothing leaks from."""
         # Made here so that they last: one made within that context would connect anew each time.
-        with suppress(Exception):
-            caches.all()
+        _make_caches()
         return copy_context().run(self._activated, function)
 
     def restored(self, function: Callable[[], T]) -> T:

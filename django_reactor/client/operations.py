@@ -19,7 +19,6 @@ from django_reactor.state import parts, rules
 from django_reactor.statuses import FINISHED, Kind, Request, Status
 from django_reactor.storage.db import clock, database
 from django_reactor.storage.interrupts import interrupts
-from django_reactor.storage.journal.journal import MIN_PATIENCE
 from django_reactor.storage.limits import holds
 from django_reactor.storage.maps import failed_maps, lanes
 from django_reactor.storage.runs import failed_hooks, rescue
@@ -129,7 +128,7 @@ def wait(run_id: UUID, queue: str, timeout: float | None) -> "Execution":
     deadline = time.monotonic() + (database.NEVER if timeout is None else timeout)
     listener, cancelled = None, runner.cancellation.get()
     while True:
-        patience = min(MIN_PATIENCE, deadline - time.monotonic())
+        patience = min(database.MIN_PATIENCE, deadline - time.monotonic())
         run = database.persistently(partial(get, run_id), patience)
         if rules.is_at_rest(run):
             return run

@@ -25,7 +25,7 @@ from django_reactor.codec.secrets.encryption import (
     secrets_in,
     secrets_read,
 )
-from django_reactor.codec.tree import Tree, dumps, loads
+from django_reactor.codec.tree import Tree, are_plain, dumps, loads
 from django_reactor.codec.types.registered import register_type
 from django_reactor.codec.types.rows import is_row
 
@@ -33,6 +33,7 @@ __all__ = [
     "Missing",
     "Tree",
     "Unreadable",
+    "are_plain",
     "decode",
     "decode_unfetched",
     "dumps",

@@ -6,7 +6,7 @@ That is what lets the deepest value fit within Python's recursion limit.
 
 import json
 from base64 import b64decode, b64encode
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, TypeAlias
 
 Tree: TypeAlias = Any
@@ -15,6 +15,8 @@ MAX_DEPTH = 200
 STRUCTURE_TAGS = frozenset({"attrs", "dataclass", "namedtuple", "pydantic"})
 # The keys under which a structure holds its attributes by name.
 SECTIONS = ("v", "extra", "private")
+_PLAIN = frozenset({str, int, float, bool, type(None)})
+_MOST_PLAIN_PARTS = 500
 
 _write = json.JSONEncoder(separators=(",", ":"), allow_nan=False, check_circular=False).encode
 
@@ -74,3 +76,22 @@ def read_text(tree: Tree) -> str:
 def pairs(keys_and_items: list[Any]) -> Iterator[tuple[Any, Any]]:
     """A tagged dict holds its keys and items in one flat list, which saves a level."""
     return zip(keys_and_items[::2], keys_and_items[1::2], strict=True)
+
+
+def are_plain(values: Iterable[object]) -> bool:
+    """Whether these values or trees are small, and of JSON's types alone.
+
+    Turning one of those into the other runs no user's code and makes no query.
+    """
+    pending: list[Any] = [*values]
+    for _ in range(_MOST_PLAIN_PARTS):
+        if not pending:
+            return True
+        kind = type(node := pending.pop())
+        if kind is dict and "$" not in node and len(node) < _MOST_PLAIN_PARTS:
+            pending += (*node, *node.values())
+        elif kind is list and len(node) < _MOST_PLAIN_PARTS:
+            pending += node
+        elif kind not in _PLAIN:
+            return False
+    return False

@@ -9,7 +9,7 @@ from django_reactor.engine import nodes
 from django_reactor.engine.bodies import runner
 from django_reactor.engine.executors.lane import LaneExecutor
 from django_reactor.engine.executors.run import RunExecutor
-from django_reactor.engine.runtime import CallerRuntime, Timing, WorkerRuntime
+from django_reactor.engine.runtime import CallerRuntime, WorkerRuntime
 from django_reactor.statuses import Kind
 
 if TYPE_CHECKING:
@@ -18,12 +18,14 @@ if TYPE_CHECKING:
 nodes.load()
 
 
-def execute_on_worker(
-    execution: "Execution", stopping: threading.Event, timing: Timing | None = None
-) -> None:
+def execute_on_worker(execution: "Execution", stopping: threading.Event) -> None:
     """Until it ends or parks. Once `stopping` is set, it is handed back between two steps."""
+    execute_with(execution, WorkerRuntime(stopping))
+
+
+def execute_with(execution: "Execution", runtime: WorkerRuntime) -> None:
     executor = LaneExecutor if execution.kind == Kind.LANE else RunExecutor
-    executor(execution, WorkerRuntime(stopping, timing)).execute()
+    executor(execution, runtime).execute()
 
 
 def execute_in_caller(run: "Execution", plan: Plan | None = None) -> Failure | None:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, TypeVar
 from django_reactor import codec, events
 from django_reactor.codec import failures
 from django_reactor.definition.outcomes import Failure, ends_process
-from django_reactor.engine.runtime import Runtime
+from django_reactor.engine.runtime import Needs, NoRoom, Runtime
 from django_reactor.errors import CodeMismatch
 from django_reactor.state.answers import Answer, Wait
 from django_reactor.state.history import RUN
@@ -20,7 +20,6 @@ from django_reactor.storage.db import database
 from django_reactor.storage.db.sql import FromNow
 from django_reactor.storage.journal.journal import Journal, KeyTaken, LeaseLost, Unreachable, Unwind
 from django_reactor.storage.runs import rescue
-from django_reactor.storage.sessions.lending import Sessions
 from django_reactor.surroundings import Surroundings
 
 if TYPE_CHECKING:
@@ -44,9 +43,8 @@ class Asked(Unwind):
 class Executor(ABC):
     def __init__(self, execution: "Execution", runtime: Runtime, surroundings: str | None) -> None:
         self.execution, self.runtime = execution, runtime
-        self.journal = Journal(execution, runtime.commit)
+        self.journal = Journal(execution, runtime)
         self.surroundings = Surroundings(surroundings)
-        self.sessions = Sessions()
         #: True until a lane's element has started a body: draining stops only such elements.
         self.between_elements = False
         self._hiccups = 0
@@ -62,17 +60,30 @@ class Executor(ABC):
 
     def execute(self) -> None:
         """Until the execution ends or parks."""
+        self.runtime.set_up()
         try:
             self.surroundings.apart(self._execute)
         finally:
-            self.runtime.clean_up(self.sessions)
+            self.runtime.clean_up()
 
     # For nodes
 
     def host(self, function: Callable[[], T]) -> T:
         """Call the user's code: in the run's surroundings, and so that it leaves nothing behind."""
-        lent = partial(self.sessions.lent_to, function)
+        return self.runtime.as_guest(partial(self.surround, function))
+
+    def surround(self, function: Callable[[], T]) -> T:
+        """The same within `perform`, which has chosen the place."""
+        lent = partial(self.runtime.sessions.lent_to, function)
         return copy_context().run(self.surroundings.restored, lent)
+
+    def perform(self, attempt: Callable[[], T], needs: Needs) -> T:
+        """Make the attempt that `begin` has named."""
+        try:
+            return self.runtime.perform(attempt, needs)
+        except NoRoom:
+            self.journal.flight = None
+            raise
 
     def begin(self, record: Record) -> None:
         """Commit the outcomes so far, naming `record` as what starts next, unless asked to stop."""
@@ -112,9 +123,9 @@ class Executor(ABC):
 
     def must_propagate(self, error: BaseException, action: str) -> bool:
         """Whether an error from outside a body is something other than the step's failure."""
-        if isinstance(error, database.TRANSIENT) and not self.journal.connection.in_atomic_block:
+        if isinstance(error, database.TRANSIENT) and not database.connection().in_atomic_block:
             self._hiccups += 1
-            return self._hiccups <= _MAX_HICCUPS or database.is_broken(self.journal.connection)
+            return self._hiccups <= _MAX_HICCUPS or database.is_broken(database.connection())
         return passes_through(error, action)
 
     # Its own
@@ -142,10 +153,10 @@ class Executor(ABC):
             return self.settle(
                 self.runtime.stop() if self.runtime.stopping else self._try_to_walk()
             )
-        except Asked:
+        except (Asked, NoRoom):
             return False
         except database.TRANSIENT:
-            if self.journal.connection.in_atomic_block:
+            if database.connection().in_atomic_block:
                 raise
             # A read met a lost connection. Committing reconnects, and the next walk reads again.
             self.journal.commit()
@@ -180,7 +191,7 @@ class Executor(ABC):
             journal.settle_doubt()
             if self.execution.token:
                 journal.commit()
-                rescue.resign(self.execution, self._failure_of(error))
+                self.runtime.aside(partial(rescue.resign, self.execution, self._failure_of(error)))
         except (Exception, LeaseLost, Unreachable, KeyTaken):
             logger.warning(
                 "Run %s was cut off, and is taken over when its lease lapses.", journal.run_id

@@ -4,9 +4,10 @@ import threading
 import time
 from abc import ABC, abstractmethod
 from asyncio import CancelledError
-from collections.abc import Callable
-from contextlib import AbstractContextManager
-from typing import TYPE_CHECKING, Any, ClassVar
+from collections.abc import Callable, Iterable
+from contextlib import AbstractContextManager, nullcontext
+from enum import Enum, auto
+from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
 from django_reactor import notifiers
 from django_reactor.engine import deploys
@@ -15,6 +16,7 @@ from django_reactor.notifiers.base import Listener
 from django_reactor.state.answers import FOR_A_WORKER, Wait
 from django_reactor.storage.db import clock, database
 from django_reactor.storage.journal.commits import Commit, Writer
+from django_reactor.storage.journal.journal import Unwind
 from django_reactor.storage.limits import grants
 from django_reactor.storage.runs import rescue
 from django_reactor.storage.scheduling import announcements
@@ -25,8 +27,19 @@ if TYPE_CHECKING:
 
 _LOOK_EVERY = 0.25
 
-#: Shows a call and its timeout to whoever can end this process, for as long as the call lasts.
-Timing = Callable[[float], AbstractContextManager[None]]
+T = TypeVar("T")
+
+
+class Needs(Enum):
+    """What a body or a hook runs on."""
+
+    THREAD = auto()
+    LOOP = auto()
+    LOOP_AND_THREAD = auto()
+
+
+class NoRoom(Unwind):
+    """No thread came free for an attempt, so it has not begun, and the runtime is `stopping`."""
 
 
 class Runtime(ABC):
@@ -37,6 +50,7 @@ class Runtime(ABC):
 
     def __init__(self, stopping: threading.Event | None = None) -> None:
         self._stopping = stopping
+        self.sessions = Sessions()
 
     @property
     def stopping(self) -> bool:
@@ -46,11 +60,34 @@ class Runtime(ABC):
         return clock.now()
 
     def commit(self, writer: Writer, commit: Commit) -> int | None:
-        """Returns once it is durable, with what `Writer.write` does."""
         return writer.write(commit)
 
-    def call(self, body: Callable[[], Any], timeout: float | None, sessions: Sessions) -> Any:
-        return runner.call(body, timeout, sessions)
+    def persistently(
+        self, attempt: Callable[[], T], patience: float, *, is_ours: bool, is_one_commit: bool
+    ) -> T:
+        return database.persistently(attempt, patience, is_ours=is_ours)
+
+    def aside(self, function: Callable[[], T]) -> T:
+        """Call what may wait for a lock in the database."""
+        return function()
+
+    def as_guest(self, function: Callable[[], T], only_of: Iterable[object] | None = None) -> T:
+        """Call what may run a user's code, or does so only to read or store these values."""
+        return function()
+
+    def perform(self, attempt: Callable[[], T], needs: Needs) -> T:
+        """Call what goes on to `call` a body. May raise `NoRoom`."""
+        return attempt()
+
+    def reserving(self, needs: Needs) -> AbstractContextManager[None]:
+        """Within this, `perform` has no need to wait. May raise `NoRoom`."""
+        return nullcontext()
+
+    def call(self, body: Callable[[], Any], timeout: float | None) -> Any:
+        return runner.call(body, timeout, self.sessions, runner.wait_for)
+
+    def set_up(self) -> None:  # noqa: B027
+        """The executor is about to start."""
 
     def block(self, execution: "Execution", until: float | None, *, for_timer: bool) -> None:
         """For one that does not park: return when it is worth looking again."""
@@ -81,7 +118,7 @@ class Runtime(ABC):
         """A run's lease has been given up."""
 
     @abstractmethod
-    def clean_up(self, sessions: Sessions) -> None:
+    def clean_up(self) -> None:
         """The executor has stopped."""
 
 
@@ -129,24 +166,14 @@ class CallerRuntime(Runtime):
         if run.due_at == 0:
             announcements.now_due(run)
 
-    def clean_up(self, sessions: Sessions) -> None:
-        sessions.tidy()
+    def clean_up(self) -> None:
+        self.sessions.tidy()
 
 
 class WorkerRuntime(Runtime):
+    """With a thread to itself, as in a stock RQ worker or under `drain()`."""
+
     parks = True
-
-    def __init__(
-        self, stopping: threading.Event | None = None, timing: Timing | None = None
-    ) -> None:
-        super().__init__(stopping)
-        self._timing = timing
-
-    def call(self, body: Callable[[], Any], timeout: float | None, sessions: Sessions) -> Any:
-        if timeout is None or self._timing is None:
-            return runner.call(body, timeout, sessions)
-        with self._timing(timeout):
-            return runner.call(body, timeout, sessions)
 
     def hand_over(self) -> None:
         return None
@@ -167,6 +194,6 @@ class WorkerRuntime(Runtime):
         if at_rest:
             announcements.notify_waiters(run)
 
-    def clean_up(self, sessions: Sessions) -> None:
+    def clean_up(self) -> None:
         # A caller's connections are its own, but these go on to other runs.
-        sessions.tidy(replacing_soiled=True)
+        self.sessions.tidy(replacing_soiled=True)

@@ -27,8 +27,8 @@ class Notifier(ABC):
         """Tell the workers. Repeating a call adds nothing."""
 
     @abstractmethod
-    def run_changed(self, run_id: UUID) -> None:
-        """Tell each of the run's listeners."""
+    def run_changed(self, *run_ids: UUID) -> None:
+        """Tell each of these runs' listeners."""
 
     @abstractmethod
     def listener(self, run_id: UUID) -> Listener:

@@ -1,9 +1,8 @@
 """The notifier of a queue with no Redis: nothing leaves the process, so everyone looks again."""
 
 import logging
-import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache
 from uuid import UUID
@@ -15,7 +14,7 @@ logger = logging.getLogger("django_reactor")
 _FIRST_NAP = 0.005
 _LONGEST_NAP = 0.2
 
-_local_workers: list[threading.Event] = []
+_local_workers: list[Callable[[], object]] = []
 
 
 class PollingNotifier(Notifier):
@@ -28,10 +27,10 @@ class PollingNotifier(Notifier):
             return
         if self._problem:
             _warn_once(self._problem)
-        for heard in _local_workers:
-            heard.set()
+        for tell in _local_workers:
+            tell()
 
-    def run_changed(self, run_id: UUID) -> None:
+    def run_changed(self, *run_ids: UUID) -> None:
         """Its listeners wake by themselves."""
 
     def listener(self, run_id: UUID) -> Listener:
@@ -54,13 +53,13 @@ class PollingListener:
 
 
 @contextmanager
-def hearing_local_work() -> Iterator[threading.Event]:
-    """An event that is set when this process makes work due, or finds that a timer has."""
-    _local_workers.append(heard := threading.Event())
+def hearing_local_work(tell: Callable[[], object]) -> Iterator[None]:
+    """Within this, `tell` is called when this process makes work due."""
+    _local_workers.append(tell)
     try:
-        yield heard
+        yield
     finally:
-        _local_workers.remove(heard)
+        _local_workers.remove(tell)
 
 
 @cache

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from django_reactor.notifiers.link import Link
 
 JOB_FUNCTION = "django_reactor.worker.jobs.carry"
+JOB_PREFIX = "reactor-"
 
 _KEEP_FAILED_JOBS = 24 * 60 * 60
 #: A full queue is not asked again for this long, which is less than its jobs take to run.
@@ -42,8 +43,10 @@ end
 return {room, unpack(needing)}
 """
 _APPEND = """
-redis.call('XADD', KEYS[1], 'MAXLEN', 1, '*', 'changed', 1)
-redis.call('EXPIRE', KEYS[1], 5)
+for _, stream in ipairs(KEYS) do
+    redis.call('XADD', stream, 'MAXLEN', 1, '*', 'changed', 1)
+    redis.call('EXPIRE', stream, 5)
+end
 """
 
 
@@ -62,8 +65,8 @@ class RQNotifier(Notifier):
             queue, link = self._open()
             link.attempt(lambda _: self._enqueue(queue, descriptions))
 
-    def run_changed(self, run_id: UUID) -> None:
-        self.link.attempt(lambda redis: redis.eval(_APPEND, 1, _stream(run_id)))
+    def run_changed(self, *run_ids: UUID) -> None:
+        self.link.attempt(lambda redis: redis.eval(_APPEND, len(run_ids), *map(_stream, run_ids)))
 
     def listener(self, run_id: UUID) -> Listener:
         return _StreamListener(self, run_id)
@@ -103,7 +106,7 @@ class RQNotifier(Notifier):
             queue.prepare_data(
                 JOB_FUNCTION,
                 args=(str(UUID(execution)), queue.name),
-                job_id=f"reactor-{execution}-{secrets.token_hex(4)}",
+                job_id=f"{JOB_PREFIX}{execution}-{secrets.token_hex(4)}",
                 description=descriptions[execution],
                 timeout=-1,
                 result_ttl=0,

@@ -35,7 +35,7 @@ def _execution_began(execution: Execution) -> None:
     events.step_started.listeners = tuple(x.step_started for x in of_starts if x)
     events.step_finished.listeners = tuple(x.step_finished for x in of_finishes if x)
     if not execution.in_caller:
-        sentry.forget_breadcrumbs()
+        sentry.set_apart(execution)
     if tracing:
         tracing.execution_began(execution)
 
@@ -43,6 +43,7 @@ def _execution_began(execution: Execution) -> None:
 def _execution_ended(execution: Execution) -> None:
     if tracing := _tracing():
         tracing.execution_ended(execution)
+    sentry.rejoin(execution)
 
 
 def _status_changed(run: Execution, status: str, previous: str | None) -> None:

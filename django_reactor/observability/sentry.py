@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import partial
 from types import ModuleType
 from typing import Any
@@ -12,6 +12,7 @@ from django_reactor.codec.secrets.stand_ins import exc_info
 
 #: Sentry files an event by these, which a short secret could be a part of by chance.
 _NEVER_MASKED = ("event_id", "environment", "level", "platform", "release")
+_SCOPE = "_sentry_scope"
 
 
 @contextmanager
@@ -32,10 +33,16 @@ def capturing(error: BaseException, mask: Mask, tags: Mapping[str, str]) -> Iter
                 sdk.capture_exception(exc_info(error))
 
 
-def forget_breadcrumbs() -> None:
-    """An earlier run's queries and URLs may hold secrets that the next knows nothing of."""
+def set_apart(execution: object) -> None:
+    """Another run's queries and URLs may hold secrets that this one knows nothing of."""
     if sdk := _sdk():
-        sdk.get_isolation_scope().clear_breadcrumbs()
+        own = vars(execution)[_SCOPE] = ExitStack()
+        own.enter_context(sdk.isolation_scope()).clear_breadcrumbs()
+
+
+def rejoin(execution: object) -> None:
+    if own := vars(execution).pop(_SCOPE, None):
+        own.close()
 
 
 def _masked(mask: Mask, event: dict[str, Any], hint: object) -> dict[str, Any]:

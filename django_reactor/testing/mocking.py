@@ -52,8 +52,7 @@ def mock_step(
             for plan, step, path in targets
         )
         if is_target and call.record.action == action:
-            executor = call.scope.executor
-            return executor.runtime.call(partial(mock, **call.arguments), None, executor.sessions)
+            return call.scope.executor.runtime.call(partial(mock, **call.arguments), None)
         return call.proceed()
 
     with intercepting(replace):

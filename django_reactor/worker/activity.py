@@ -1,11 +1,12 @@
-"""What each thread of one command is doing, in memory that its processes share.
+"""What each process of one command is doing, in memory that they share.
 
 Each field has one writer at a time, so there is no lock for a killed process to leave held.
 """
 
 import ctypes
 import mmap
-from collections.abc import Iterator, Sequence
+import threading
+from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 from uuid import UUID
@@ -16,26 +17,23 @@ _Id = ctypes.c_uint8 * 16
 
 
 class Slot(ctypes.Structure):
-    """One thread's. The supervisor reads it while the thread is stuck, and after it has died."""
+    """One execution's or job's. The supervisor reads it while that is stuck, and after a death."""
 
     _fields_ = (
-        ("turns", ctypes.c_uint32),  # Odd while it works.
+        ("is_taken", ctypes.c_bool),
+        ("is_in_a_call", ctypes.c_bool),
+        ("is_paused", ctypes.c_bool),
+        ("locks_sqlite", ctypes.c_bool),  # Kept up only while it has a timeout.
         ("_holds_a_lease", ctypes.c_bool),
         ("_execution_id", _Id),
         ("_token", _Id),
-        ("native_id", ctypes.c_uint64),
-        ("locks_sqlite", ctypes.c_bool),  # Kept up only while it has a timeout.
+        ("native_id", ctypes.c_uint64),  # Of the thread that makes the call, or else 0.
         ("calls", ctypes.c_uint32),  # Tells one call that has a timeout from the next.
         ("timeout", ctypes.c_double),  # Of the call in progress, or else 0.
     )
-    turns: int
     _holds_a_lease: bool
     _execution_id: "ctypes.Array[ctypes.c_uint8]"
     _token: "ctypes.Array[ctypes.c_uint8]"
-
-    @property
-    def is_working(self) -> bool:
-        return bool(self.turns % 2)
 
     @property
     def lease(self) -> Lease | None:
@@ -43,52 +41,93 @@ class Slot(ctypes.Structure):
             return None
         return Lease(UUID(bytes=bytes(self._execution_id)), UUID(bytes=bytes(self._token)))
 
-    @contextmanager
-    def working(self) -> Iterator[None]:
-        self.turns += 1
-        try:
-            yield
-        finally:
-            self.turns += 1
-
-    @contextmanager
-    def holding(self, execution_id: UUID, token: UUID) -> Iterator[None]:
+    def hold(self, execution_id: UUID, token: UUID) -> None:
         self._execution_id = _Id.from_buffer_copy(execution_id.bytes)
         self._token = _Id.from_buffer_copy(token.bytes)
         self._holds_a_lease = True
-        try:
-            yield
-        finally:
-            self._holds_a_lease = False
+
+    def enter(self, native_id: int) -> None:
+        self.native_id, self.is_in_a_call = native_id, True
+
+    def leave(self) -> None:
+        self.is_in_a_call = False
 
     @contextmanager
     def timing(self, timeout: float) -> Iterator[None]:
         self.calls += 1
-        self.timeout, self.locks_sqlite = timeout, False
+        self.is_paused = self.locks_sqlite = False
+        self.timeout = timeout
         try:
             yield
         finally:
             self.timeout = 0
 
+    def pause(self, is_paused: bool) -> None:
+        self.is_paused = is_paused
+
     def clear(self) -> None:
-        self.turns += self.turns % 2
-        self._holds_a_lease, self.timeout = False, 0
+        self._holds_a_lease = self.is_in_a_call = self.is_taken = False
+        self.timeout = 0
+
+
+class _Counts(ctypes.Structure):
+    _fields_ = (
+        ("pulse", ctypes.c_uint32),  # Goes up for as long as Python lets its threads run.
+        ("megabytes", ctypes.c_uint32),  # The most that it has had.
+        ("turns", ctypes.c_uint32),  # How often a slot has been taken.
+        ("taken", ctypes.c_uint32),
+        ("used", ctypes.c_uint32),  # No slot past these has ever been.
+    )
+
+
+class Board:
+    """One process's."""
+
+    def __init__(self, size: int) -> None:
+        self.counts: _Counts = _shared(_Counts)
+        self._all = _shared(Slot * size)
+        self._used: list[Slot] = []
+        self._free: list[Slot] = []
+        self._lock = threading.Lock()
+
+    @property
+    def slots(self) -> list[Slot]:
+        """Those that may be taken."""
+        if len(self._used) != (used := self.counts.used):
+            self._used = self._all[:used]
+        return self._used
+
+    def take(self) -> Slot:
+        with self._lock:
+            counts = self.counts
+            slot: Slot = self._free.pop() if self._free else self._all[counts.used]
+            counts.taken += 1
+            counts.used = max(counts.used, counts.taken)
+            counts.turns += 1
+        slot.is_taken = True
+        return slot
+
+    def give_back(self, slot: Slot) -> None:
+        slot.clear()
+        with self._lock:
+            self._free.append(slot)
+            self.counts.taken -= 1
+
+    def clear(self) -> None:
+        """For the supervisor, once the process has ended."""
+        for slot in self.slots:
+            slot.clear()
+        self.counts.taken = self.counts.used = self.counts.megabytes = 0
 
 
 class Activity:
-    def __init__(self, processes: int, threads: int) -> None:
-        self.slots: Sequence[Sequence[Slot]] = [
-            list(row) for row in _shared(Slot * threads * processes)
-        ]
-        #: Each process counts its own up, for as long as Python lets its threads run.
-        self.pulses = _shared(ctypes.c_uint32 * processes)
-        #: The most that each process has had.
-        self.megabytes = _shared(ctypes.c_uint32 * processes)
+    def __init__(self, processes: int, slots: int) -> None:
+        self.boards = [Board(slots) for _ in range(processes)]
 
     def rest_mark(self) -> int | None:
-        """None while any thread works. Two equal marks mean that none worked in between."""
-        counts = [slot.turns for slots in self.slots for slot in slots]
-        return None if any(count % 2 for count in counts) else sum(counts)
+        """None while any process works. Two equal marks mean that none worked in between."""
+        counts = [board.counts for board in self.boards]
+        return None if any(x.taken for x in counts) else sum(x.turns for x in counts)
 
 
 def _shared(layout: Any) -> Any:

@@ -4,20 +4,21 @@ import logging
 import os
 import signal
 import time
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
 from django_reactor.conf import config
-from django_reactor.storage.scheduling.leases import Lease
+from django_reactor.storage.runs.rescue import Orphan
 from django_reactor.worker import forking
 from django_reactor.worker.activity import Activity
-from django_reactor.worker.process import WorkerOptions
+from django_reactor.worker.options import WorkerOptions
 
 logger = logging.getLogger("django_reactor")
 
 #: How long a body has, past its timeout, to be interrupted from within and to clean up.
 _GRACE = 2.0
-#: A thread that was waiting for a job sees within this that its process is stopping.
+#: A process sees within this that it is stopping, and hands back what has not started.
 _SETTLING = 0.5
 #: How long others get to finish beside a hung SQLite transaction, which only a kill can end.
 _BESIDE_A_LOCK = 5.0
@@ -27,22 +28,21 @@ _CLEARLY_BUSY = 50
 
 class Child:
     def __init__(self, options: WorkerOptions, activity: Activity, number: int) -> None:
-        self.number, self.slots = number, activity.slots[number]
+        self.number, self.board = number, activity.boards[number]
         self._options, self._activity = options, activity
         self.born_at = time.monotonic()
         self.exit_code: int | None = None
         self.is_frozen = False
         #: When it was asked to stop, so that another can take its place.
         self.retired_at: float | None = None
-        #: If it was killed to stop some bodies: their threads, with their timeouts.
+        #: If it was killed to stop some bodies: their slots, with their timeouts.
         self.timed_out: dict[int, float] | None = None
         self._idle_for = self._overdue_for = 0.0
         self._ticks_at_stall: dict[int, int] = {}
-        #: For each thread that is in a call with a timeout: which, and the seconds seen so far.
+        #: For each slot that is in a call with a timeout: which, and the seconds seen so far.
         self._timed: dict[int, tuple[int, float]] = {}
         self._pulse, self._still_for = 0, 0.0
-        self._turns_at_birth = [slot.turns for slot in self.slots]
-        activity.megabytes[number] = 0
+        self._turns_at_birth = self.board.counts.turns
 
     def start(self, tether: forking.Tether) -> None:
         self.pid = forking.fork_worker(self._options, self._activity, self.number, tether)
@@ -60,42 +60,54 @@ class Child:
         elif pid:
             self.exit_code = os.waitstatus_to_exitcode(status)
         timed = {}
-        for thread, slot in enumerate(self.slots):
+        for place, slot in enumerate(self.board.slots):
             if slot.timeout:
-                call, seconds = self._timed.get(thread, (None, 0.0))
-                timed[thread] = slot.calls, seconds + elapsed if call == slot.calls else 0.0
+                call, seconds = self._timed.get(place, (None, 0.0))
+                seconds += 0 if slot.is_paused else elapsed
+                timed[place] = slot.calls, seconds if call == slot.calls else 0.0
         self._timed = timed
-        pulse, self._pulse = self._pulse, self._activity.pulses[self.number]
+        pulse, self._pulse = self._pulse, self.board.counts.pulse
         self._still_for = self._still_for + elapsed if pulse == self._pulse else 0.0
         if self._still_for < _SETTLING:
             self._ticks_at_stall = {}
         elif not self._ticks_at_stall:
             self._ticks_at_stall = self._processor_ticks()
-        self._idle_for = 0.0 if self.working else self._idle_for + elapsed
+        self._idle_for = 0.0 if self.board.counts.taken else self._idle_for + elapsed
         self._overdue_for = self._overdue_for + elapsed if self.overdue() else 0.0
 
     @property
-    def leases(self) -> dict[int, Lease]:
-        return {thread: lease for thread, slot in enumerate(self.slots) if (lease := slot.lease)}
-
-    @property
     def working(self) -> set[int]:
-        return {thread for thread, slot in enumerate(self.slots) if slot.is_working}
+        return {place for place, slot in enumerate(self.board.slots) if slot.is_taken}
 
     def overdue(self, grace: float = _GRACE) -> dict[int, float]:
-        """The threads whose bodies have outlasted their timeouts, with those timeouts."""
+        """The slots whose bodies have outlasted their timeouts, with those timeouts."""
+        slots = self.board.slots
         return {
-            thread: timeout
-            for thread, (_, seconds) in self._timed.items()
-            if (timeout := self.slots[thread].timeout) and seconds > timeout + grace
+            place: timeout
+            for place, (_, seconds) in self._timed.items()
+            if (timeout := slots[place].timeout) and seconds > timeout + grace
         }
 
+    def orphans(self) -> Iterator[Orphan]:
+        """Once it has ended. A crash is put down to the code that was running, if any was."""
+        slots, is_alone = self.board.slots, len(self.working) == 1
+        nobody_called = not any(slot.is_in_a_call for slot in slots)
+        for place, slot in enumerate(slots):
+            if (lease := slot.lease) is None:
+                continue
+            if self.timed_out is not None:
+                yield Orphan(lease, timeout=self.timed_out.get(place))
+            elif slot.is_in_a_call or nobody_called:
+                yield Orphan(lease, "sole" if is_alone else "shared")
+            else:
+                yield Orphan(lease)
+
     def enforce_limits(self) -> None:
-        overdue, most = self.overdue(), self._options.max_memory
+        overdue, most = self.overdue(), self._options.megabytes
         if self.retired_at is None:
-            megabytes = self._activity.megabytes[self.number]
+            megabytes = self.board.counts.megabytes
             # One that is too large from birth must get something done, or nothing ever would be.
-            has_worked = self._turns_at_birth != [slot.turns for slot in self.slots]
+            has_worked = self._turns_at_birth != self.board.counts.turns
             if overdue:
                 self._retire("cannot interrupt a step that overran its timeout")
             elif most and megabytes > most and has_worked:
@@ -113,7 +125,7 @@ class Child:
             elif hog is None and self._still_for > config().very_long:
                 self._kill(None)  # As after a crash, they are tried apart.
             return
-        has_lock = any(self.slots[thread].locks_sqlite for thread in overdue)
+        has_lock = any(self.board.slots[place].locks_sqlite for place in overdue)
         patience = _BESIDE_A_LOCK if has_lock else config().very_long
         if self.working <= overdue.keys() or self._overdue_for > patience:
             self._kill(self.overdue(grace=0))
@@ -132,9 +144,10 @@ class Child:
     def _processor_ticks(self) -> dict[int, int]:
         ticks = {}
         with suppress(OSError):
-            for thread in self.working:
-                stat = Path(f"/proc/{self.pid}/task/{self.slots[thread].native_id}/stat")
-                ticks[thread] = sum(map(int, stat.read_bytes().rpartition(b")")[2].split()[11:13]))
+            for place, slot in enumerate(self.board.slots):
+                if slot.is_in_a_call and slot.native_id:
+                    stat = Path(f"/proc/{self.pid}/task/{slot.native_id}/stat").read_bytes()
+                    ticks[place] = sum(map(int, stat.rpartition(b")")[2].split()[11:13]))
         return ticks
 
     def _retire(self, reason: str) -> None:

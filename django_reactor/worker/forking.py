@@ -13,7 +13,8 @@ from typing import NoReturn
 from django_reactor import internals
 from django_reactor.conf import config
 from django_reactor.worker.activity import Activity
-from django_reactor.worker.process import WorkerOptions, WorkerProcess
+from django_reactor.worker.options import WorkerOptions
+from django_reactor.worker.process import WorkerProcess
 from django_reactor.worker.stopping import SIGNALS, exit_at_once, stop_on_signals
 
 logger = logging.getLogger("django_reactor")
@@ -34,15 +35,15 @@ def fork_worker(options: WorkerOptions, activity: Activity, number: int, tether:
 
 
 def _live(options: WorkerOptions, activity: Activity, number: int, tether: Tether) -> NoReturn:
-    code, stopping = 1, threading.Event()
+    code, stopping, counts = 1, threading.Event(), activity.boards[number].counts
 
     def follow() -> None:
         """Stop when the supervisor is gone. Nobody is left to insist, so a step gets one lease."""
         ends = select.poll()
         ends.register(tether[0], select.POLLIN)
         while not ends.poll(WATCH_EVERY * 1000):
-            activity.pulses[number] += 1
-            activity.megabytes[number] = _peak_megabytes()
+            counts.pulse += 1
+            counts.megabytes = _peak_megabytes()
         if options.processes > 1:  # Whoever kills a lone worker means its steps too.
             stopping.set()
             time.sleep(config().lease)

@@ -8,10 +8,10 @@ from django.db import connections
 
 from django_reactor.conf import config
 from django_reactor.engine.limits.patrol import Patrol
+from django_reactor.storage.db.health import refresh_connections
 from django_reactor.storage.runs import retention
 from django_reactor.storage.runs.rescue import Rescuer
 from django_reactor.storage.scheduling import claims
-from django_reactor.worker.connection_health import refresh_connections
 from django_reactor.worker.jobs import notify_due
 from django_reactor.worker.trouble import Trouble
 
@@ -51,6 +51,8 @@ class Timers:
                 refresh_connections()
             soonest = min((seconds for seconds in timers if seconds is not None), default=TICK)
             self.until_next_tick = min(max(soonest, _SHORTEST_TICK), TICK)
+            if self._rescuer.is_behind:
+                self.until_next_tick = _SHORTEST_TICK
             self.found_work = rescuing or patrolling or any(due)
         if self._trouble.ongoing:
             self.until_next_tick, self.found_work = TICK, True  # For all that is known.

@@ -1,78 +1,70 @@
 """Tries the runs of a process that died apart from each other, to find the one that killed it."""
 
-import threading
+import math
 import time
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections import Counter, deque
+from collections.abc import Callable, Iterable
+from uuid import UUID
 
 from django_reactor.conf import config
 from django_reactor.models import Execution
-from django_reactor.storage.scheduling.leases import Lease, heartbeat
-from django_reactor.worker.activity import Slot
 
-#: After this many crashes without progress, a run gets a process to itself.
-_ALONE_AFTER = 3
+#: After this many crashes without progress, suspects get a process to themselves.
+ALONE_AFTER = 3
 _FIRST_TRIAL = 1.0
-#: Longer than a thread waits for a job, so that all have seen that they must take no more.
-_LOOK_EVERY = 0.4
+#: Suspects are tried in this many parties, so each crash leaves that many times fewer.
+_PARTIES = 8
 
 
 class Quarantine:
-    """A process executes one suspect at a time. A run is none once it has made progress.
+    """A process tries one party of suspects at a time. A run is none once it has made progress.
 
-    Most deaths are no run's fault, so after a first one the runs only start a moment apart.
+    Most deaths are no run's fault, so after a first one the parties only start a moment apart.
     """
 
-    def __init__(self, slots: Sequence[Slot] = ()) -> None:
-        self._slots = slots
-        self._suspect: Execution | None = None
-        self._suspected_until = 0.0
-        self._asking_for_one = threading.Lock()
+    def __init__(self) -> None:
+        #: The id, reactor and crashes of those that were due at the last look.
+        self._seen: deque[tuple[UUID, str, int]] = deque()
+        #: For each number of crashes.
+        self._party_sizes: dict[int, int] = {}
+        self._on_trial: dict[Execution, float] = {}
+
+    @property
+    def knows_suspects(self) -> bool:
+        return bool(self._seen)
 
     @property
     def is_closed(self) -> bool:
         """Whether the process must take no other work."""
-        return self._crashes >= _ALONE_AFTER
+        now = time.monotonic()
+        return any(x.crashes >= ALONE_AFTER and now < end for x, end in [*self._on_trial.items()])
 
-    @contextmanager
-    def admitted(
-        self, claim: Callable[[bool], Execution | None], stopping: threading.Event
-    ) -> Iterator[Execution | None]:
-        """`claim` is told whether it may take a suspect."""
-        execution = None if self.is_closed else self._claim(claim)
-        try:
-            is_shared = len(self._slots) > 1
-            if is_shared and execution and execution is self._suspect and self.is_closed:
-                self._wait_until_alone(execution, stopping)
-            yield execution
-        finally:
-            if execution and execution is self._suspect:
-                self._suspect = None
+    def see(self, due: Iterable[tuple[UUID, str, int]]) -> None:
+        self._seen = deque(row for row in due if row[2])
+        # A party does not shrink with the crowd, or the last ones would go one by one.
+        self._party_sizes = {
+            crashes: max(math.ceil(count / _PARTIES), self._party_sizes.get(crashes, 0))
+            for crashes, count in Counter(row[2] for row in self._seen).items()
+        }
 
-    @property
-    def _crashes(self) -> int:
-        suspect = self._suspect
-        return suspect.crashes if suspect and time.monotonic() < self._suspected_until else 0
+    def choose(self, has_room: Callable[[str], bool]) -> list[UUID]:
+        """Those that may be claimed now. `has_room` is asked once for each, with its reactor."""
+        seen = self._seen
+        crashes = self._crashes_on_trial() or seen[0][2]
+        places = self._party_sizes.get(crashes, 0) - len(self._on_trial)
+        chosen: list[UUID] = []
+        while seen and len(chosen) < places and seen[0][2] == crashes and has_room(seen[0][1]):
+            chosen.append(seen.popleft()[0])
+        return chosen
 
-    def _claim(self, claim: Callable[[bool], Execution | None]) -> Execution | None:
-        if not self._asking_for_one.acquire(blocking=False):
-            return claim(False)
-        try:
-            execution = claim(not self._crashes)
-            if execution and execution.crashes:
-                trial = _FIRST_TRIAL if execution.crashes == 1 else config().very_long
-                self._suspect, self._suspected_until = execution, time.monotonic() + trial
-            return execution
-        finally:
-            self._asking_for_one.release()
+    def admit(self, suspect: Execution) -> None:
+        trial = _FIRST_TRIAL if suspect.crashes == 1 else config().very_long
+        self._on_trial[suspect] = time.monotonic() + trial
 
-    def _wait_until_alone(self, execution: Execution, stopping: threading.Event) -> None:
-        """For one lease at most, since a neighbour may never end."""
-        give_up = time.monotonic() + config().lease
-        heartbeat.add(lease := Lease(execution.id, execution.token))
-        try:
-            while not stopping.wait(_LOOK_EVERY) and time.monotonic() < give_up:
-                if sum(slot.is_working for slot in self._slots) <= 1:
-                    return
-        finally:
-            heartbeat.discard(lease)
+    def discharge(self, execution: Execution) -> None:
+        self._on_trial.pop(execution, None)
+
+    def _crashes_on_trial(self) -> int:
+        now = time.monotonic()
+        self._on_trial = {x: end for x, end in self._on_trial.items() if x.crashes and now < end}
+        return max((suspect.crashes for suspect in self._on_trial), default=0)

@@ -1,13 +1,14 @@
 """Which queues a worker serves, and where it hears of their work."""
 
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 from django_reactor.conf import config
 from django_reactor.definition.registry import all_plans
 from django_reactor.notifiers.configuration import uses_rq
-from django_reactor.worker.polling import PollingIntake
-from django_reactor.worker.process import Intake, WorkerOptions
+from django_reactor.worker.dispatcher import Dispatcher
+from django_reactor.worker.intake import Intake
+from django_reactor.worker.options import WorkerOptions
 
 
 def choose_queues(asked: Sequence[str]) -> list[str]:
@@ -16,13 +17,23 @@ def choose_queues(asked: Sequence[str]) -> list[str]:
     return list(dict.fromkeys(asked or [config().queue, *sorted(in_use)]))
 
 
-def choose_intake(
-    queues: Sequence[str],
-) -> Callable[[WorkerOptions, threading.Event, bool], Intake]:
+def require_servable(queues: Sequence[str]) -> None:
     """Raises `ImproperlyConfigured` if one worker cannot serve these queues."""
-    if not uses_rq():
-        return PollingIntake
-    from django_reactor.worker.rq.intake import RQIntake, require_one_transport  # It loads RQ.
+    if uses_rq():
+        from django_reactor.worker.rq.intake import require_one_transport  # It loads RQ.
 
-    require_one_transport(queues)
-    return RQIntake
+        require_one_transport(queues)
+
+
+def open_intake(
+    options: WorkerOptions,
+    dispatcher: Dispatcher,
+    stopping: threading.Event,
+    *,
+    on_main_thread: bool,
+) -> Intake:
+    if not uses_rq():
+        return Intake(dispatcher, stopping)
+    from django_reactor.worker.rq.intake import RQIntake
+
+    return RQIntake(dispatcher, stopping, options, on_main_thread=on_main_thread)

@@ -1,45 +1,43 @@
 """Watches the calls that take long: logs where one is stuck, and shows whether it holds locks."""
 
 import logging
-import sys
 import time
-import traceback
-from collections.abc import Sequence
 
 from django_reactor.conf import config
 from django_reactor.state.record import Record
 from django_reactor.storage.db.database import in_transaction
-from django_reactor.worker.jobs import Post
+from django_reactor.worker.dispatcher import Post
 
 logger = logging.getLogger("django_reactor")
 
 
 class Stragglers:
-    def __init__(self, posts: Sequence[Post]) -> None:
+    def __init__(self, posts: set[Post]) -> None:
         self._posts = posts
-        #: When each call in flight is next to be reported.
-        self._due: dict[tuple[int, str], float] = {}
+        #: The calls that have been logged, by when each began.
+        self._reported: set[tuple[Post, float]] = set()
 
     def report(self) -> None:
-        now, due = time.monotonic(), {}
-        for post in self._posts:
+        long_ago, calls = time.monotonic() - config().very_long, set()
+        for post in self._posts.copy():
             if post.slot.timeout:
-                sqlite = [x for x in post.databases if x.vendor == "sqlite"]
-                post.slot.locks_sqlite = any(map(in_transaction, sqlite))
-            execution = post.execution
-            if not execution or not (current := execution.current) or post.slot.timeout:
-                continue
-            call = post.thread_id, current
-            due[call] = self._due.get(call, now + config().very_long)
-            if due[call] < now and (frame := sys._current_frames().get(post.thread_id)):
-                due[call] = float("inf")
-                record = Record.from_flight(current)
-                logger.warning(
-                    "Run %s has been in %s of %s for over %g s, with no timeout. It is at:\n%s",
-                    execution.run_id,
-                    record.action,
-                    record.path,
-                    config().very_long,
-                    "".join(traceback.format_stack(frame)).rstrip(),
+                databases = [session.database for session in post.runtime.sessions]
+                post.slot.locks_sqlite = any(
+                    x.vendor == "sqlite" and in_transaction(x) for x in databases
                 )
-        self._due = due
+            elif (called_at := post.runtime.called_at) < long_ago:
+                calls.add(call := (post, called_at))
+                if call not in self._reported and (current := post.execution.current):
+                    _log(post, Record.from_flight(current))
+        self._reported = calls
+
+
+def _log(post: Post, record: Record) -> None:
+    logger.warning(
+        "Run %s has been in %s of %s for over %g s, with no timeout. It is at:\n%s",
+        post.execution.run_id,
+        record.action,
+        record.path,
+        config().very_long,
+        post.runtime.stack().rstrip(),
+    )

@@ -17,7 +17,8 @@ from django_reactor.storage.scheduling import leases
 from django_reactor.worker.activity import Activity
 from django_reactor.worker.child import Child
 from django_reactor.worker.forking import WATCH_EVERY
-from django_reactor.worker.process import WorkerOptions, WorkerProcess
+from django_reactor.worker.options import WorkerOptions
+from django_reactor.worker.process import WorkerProcess
 from django_reactor.worker.stopping import exit_at_once, stop_on_signals
 from django_reactor.worker.trouble import Trouble
 
@@ -28,16 +29,17 @@ _SHORTEST_LIFE = 1.0
 _LONGEST_LOOK = 0.5
 _TRY_AGAIN_IN = 0.5
 _MOST_GENERATIONS = 16
+_RESCUES_AT_ONCE = 600
 
 
 def run_worker(options: WorkerOptions, *, owns_process: bool) -> None:
     """Code that calls for one process gets its own, with its mocks and its in-memory database."""
     stopping = threading.Event()
-    if options.processes > 1 or options.max_memory or (owns_process and hasattr(os, "fork")):
+    if options.processes > 1 or options.megabytes or (owns_process and hasattr(os, "fork")):
         Supervisor(options).run(stopping)
         return
     with stop_on_signals(stopping):
-        WorkerProcess(options, stopping, Activity(1, options.threads)).run()
+        WorkerProcess(options, stopping, Activity(1, options.slots)).run()
 
 
 def run_reloading(options: WorkerOptions) -> None:
@@ -61,7 +63,7 @@ class Supervisor:
     def __init__(self, options: WorkerOptions) -> None:
         self._options = options
         # A child that is being replaced works beside its replacement until its other steps end.
-        self._activity = Activity(_MOST_GENERATIONS * options.processes, options.threads)
+        self._activity = Activity(_MOST_GENERATIONS * options.processes, options.slots)
         self._children: list[Child] = []
         #: When each missing child may be started.
         self._vacancies = [0.0] * options.processes
@@ -70,7 +72,7 @@ class Supervisor:
         self._orphans: list[tuple[rescue.Orphan, float]] = []
         self._lifeline = Lifeline("the supervisor")
         self._trouble = Trouble("Looking after the workers' leases")
-        self._next_try = 0.0
+        self._next_try = self._next_renewal = 0.0
 
     def run(self, stopping: threading.Event) -> None:
         self._tether = os.pipe()
@@ -89,7 +91,7 @@ class Supervisor:
                 os.close(end)
 
     def _fill_vacancies(self) -> None:
-        free = set(range(len(self._activity.slots))) - {child.number for child in self._children}
+        free = set(range(len(self._activity.boards))) - {child.number for child in self._children}
         self._vacancies.sort()
         while free and self._vacancies and self._vacancies[0] <= time.monotonic():
             self._lifeline.close()
@@ -123,16 +125,10 @@ class Supervisor:
 
     def _bury(self, child: Child) -> None:
         self._children.remove(child)
-        working = child.working
-        for thread, lease in child.leases.items():
-            if child.timed_out is not None:
-                orphan = rescue.Orphan(lease, timeout=child.timed_out.get(thread))
-            else:
-                orphan = rescue.Orphan(lease, "sole" if len(working) == 1 else "shared")
-            self._orphans.append((orphan, time.monotonic() + config().lease))
-        for slot in child.slots:
-            slot.clear()
-        has_stopped = child.exit_code == 0 and not working
+        until = time.monotonic() + config().lease
+        self._orphans += [(orphan, until) for orphan in child.orphans()]
+        has_stopped = child.exit_code == 0 and not child.board.counts.taken
+        child.board.clear()
         if child.retired_at is not None or (
             has_stopped and (self._options.burst or self._options.processes == 1)
         ):
@@ -144,17 +140,24 @@ class Supervisor:
     def _look_after_leases(self) -> None:
         self._orphans = [x for x in self._orphans if time.monotonic() < x[1]]
         self._lifeline.open()
+        if (now := time.monotonic()) >= self._next_renewal:
+            self._renew()
+            self._next_renewal = now + config().lease / 12
+        if self._orphans:
+            some, rest = self._orphans[:_RESCUES_AT_ONCE], self._orphans[_RESCUES_AT_ONCE:]
+            with self._lifeline.in_use():
+                busy = set(rescue.after_death([orphan for orphan, _ in some]))
+            self._orphans = rest + [x for x in some if x[0] in busy]
+
+    def _renew(self) -> None:
+        """A child renews its own, unless a body keeps the global lock or it cannot connect."""
         living = [child for child in self._children if not child.is_frozen]
-        held = [lease for child in living for lease in child.leases.values()]
+        held = [lease for child in living for x in child.board.slots if (lease := x.lease)]
         self._leases = {x.pair: self._leases.get(x.pair, x) for x in held}
-        now = time.monotonic()
-        # A child renews its own, unless a body keeps the interpreter's lock or it cannot connect.
-        old = [x for x in self._leases.values() if now - x.renewed_at > config().lease / 3]
-        if old or self._orphans:
+        long_ago = time.monotonic() - config().lease / 3
+        if old := [x for x in self._leases.values() if x.renewed_at < long_ago]:
             with self._lifeline.in_use():
                 leases.renew(old)
-                busy = set(rescue.after_death([orphan for orphan, _ in self._orphans]))
-                self._orphans = [x for x in self._orphans if x[0] in busy]
 
     def _kill_all(self, number: int) -> None:
         for child in self._children:

@@ -1,5 +1,7 @@
 """A process may end, freeze or lose its connection anywhere, and the guarantees still hold."""
 
+from dataclasses import replace
+
 import pytest
 from hypothesis import given, note
 from hypothesis import strategies as st
@@ -65,3 +67,16 @@ def test_any_reactor_survives_a_fault_anywhere(case, random):
     for kind, moment in random.sample(AT_COMMITS + ELSEWHERE, 2):
         note(fault := Fault(kind, moment, random.randrange(moments[moment])))
         check(case, fault)
+
+
+CROWDED = Case(plan(Async(Step()), Async(PAY), Async(Step("fail")), Step(), Step("fail")))
+
+
+@pytest.mark.parametrize("kind", ["kill", "disconnect"])
+@pytest.mark.parametrize("moment", ["before", "after"])
+def test_a_group_commit_that_fails_or_is_not_answered_loses_and_repeats_nothing(kind, moment):
+    case = replace(CROWDED, background=True)
+    simulation = check(case, concurrent=True)
+    assert max(simulation.groups) > 1
+    for number in range(simulation.wire.seen[moment]):
+        assert check(case, Fault(kind, moment, number), concurrent=True).wire.struck

@@ -18,7 +18,7 @@ class Line:
 class DatabaseProxy:
     def __init__(self):
         self.lines = []
-        self.full = False
+        self.full, self.refused = False, 0
         self._target = url = urlsplit(os.environ["DATABASE_URL"])
         self._server = socket.create_server(("127.0.0.1", 0))
         self._closed = threading.Event()
@@ -38,6 +38,7 @@ class DatabaseProxy:
             if select.select([self._server], [], [], 0.05)[0]:
                 client, _ = self._server.accept()
                 if self.full:
+                    self.refused += 1
                     client.close()
                     continue
                 self.lines.append(line := Line())

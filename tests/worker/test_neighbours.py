@@ -155,8 +155,7 @@ def test_a_crash_in_company_is_never_the_one_that_aborts_a_run(transactional_db,
         return Execution.objects.get().crashes
 
     assert [crash(alone=False) for _ in range(6)] == [1, 2, 3, 4, 4, 4]
-    assert claims.claim(run.id, suspects=False) is None
-    assert claims.claim_next("default", suspects=False) is None
+    assert claims.claim_next("default", 1, suspects=False) == []
     assert crash(alone=True) == rescue.MAX_CRASHES
 
 

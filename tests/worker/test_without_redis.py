@@ -1,17 +1,12 @@
 """With no `RQ_QUEUES`, workers need only the database."""
 
 import os
-import threading
-from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from django.db import connection
-from django.test.utils import CaptureQueriesContext
 
 from django_reactor import Lock, Reactor, interrupt, map_each, ref, step
 from django_reactor.models import Execution
-from django_reactor.worker import polling
-from django_reactor.worker.process import WorkerOptions
+from django_reactor.storage.scheduling import claims
 from tests.testapp.models import Effect
 from tests.testapp.reactors.worker_sagas import (
     WorkerDispatcher,
@@ -126,29 +121,8 @@ def test_a_killed_workers_run_goes_on_from_the_step_in_flight(worker, reached):
     assert Effect.objects.names(run.id) == ["reserve", "charge", "charge", "ship"]
 
 
-def test_one_query_serves_every_thread_and_queue(transactional_db, monkeypatch, eventually):
-    monkeypatch.setattr(polling, "_LOOK_EVERY", 600)
-    monkeypatch.setattr(polling, "refresh_connections", lambda: None)  # It clears the query log.
-    stopping = threading.Event()
-    options = WorkerOptions(["default", "other"], 1, 4, False, polling.PollingIntake)
-    intake = polling.PollingIntake(options, stopping, False)
-
-    def keep_open():
-        try:
-            with CaptureQueriesContext(connection) as queries:
-                intake.keep_open(stopping)
-            return len(queries)
-        finally:
-            connection.close()
-
-    for reactor in (WorkerOrder, WorkerOrderOnOtherQueue) * 2:
-        reactor().start()
-    with ThreadPoolExecutor(5) as pool:
-        jobs = [pool.submit(intake.next_job, thread, 30) for thread in range(4)]
-        eventually(lambda: intake._idle == 4)
-        looking = pool.submit(keep_open)
-        taken = [job.result() for job in jobs]
-        stopping.set()
-        WorkerOrder().start()  # Its hint ends the wait for the next look.
-    assert all(taken)
-    assert looking.result() == 1
+def test_one_query_looks_at_every_queue(transactional_db, django_assert_num_queries):
+    WorkerOrderOnOtherQueue().start()
+    WorkerOrder().start(delay=60)
+    with django_assert_num_queries(1):
+        assert claims.busy_queues(["default", "other", "unused"]) == ["other"]

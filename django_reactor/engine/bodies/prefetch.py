@@ -1,8 +1,8 @@
 """Fetches inputs before an `async def` starts, since a query on the loop holds up other bodies."""
 
 import re
-from collections.abc import Callable, Iterable
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from typing import Any
 
 from django_reactor.errors import ReactorError
@@ -22,25 +22,24 @@ class Prefetch:
         self._read_now = vars(reactor)["_read"]
         self._ready: dict[str, Any] = {}
 
-    def __enter__(self) -> None:
+    @contextmanager
+    def fetched(self) -> Iterator[None]:
         vars(self._reactor)["_read"] = self._read
-        for session in self._sessions:
-            session.database.execute_wrappers.append(self._watch)
+        try:
+            with self._sessions.watched_by(self._watch):
+                self._ready = self._sessions.serve(self._fetch) if self._names else {}
+                yield
+        finally:
+            self._ready = {}
 
-    def __exit__(self, *error: object) -> None:
-        self._ready.clear()
-        for session in self._sessions:
-            session.database.execute_wrappers.remove(self._watch)
-
-    def before(self, call: Callable[[], Any]) -> Any:
+    def _fetch(self) -> dict[str, Any]:
         fetched = {}
         for name in self._names:
             # One that cannot be read fails where the body reads it, if it does.
             with suppress(ReactorError):
                 fetched[name] = getattr(self._reactor, name)
                 del vars(self._reactor)[name]
-        self._ready = fetched
-        return call()
+        return fetched
 
     def _read(self, name: str, optional: bool = False) -> Any:
         ready = self._ready

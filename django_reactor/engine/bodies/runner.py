@@ -4,8 +4,8 @@ import asyncio
 import inspect
 import os
 import threading
-import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager, nullcontext
 from contextvars import ContextVar
 from functools import partial
 from traceback import walk_tb
@@ -19,8 +19,10 @@ from django_reactor.engine.bodies.alarm import Alarm, Overran
 from django_reactor.engine.bodies.raised import Raised
 from django_reactor.engine.bodies.visit import Visit
 from django_reactor.state import causes
-from django_reactor.storage.sessions.cancelling import Watchdog
+from django_reactor.storage.sessions.cancelling import Deadline, Watchdog
 from django_reactor.storage.sessions.lending import Sessions
+
+_SHORTEST_LOOK = 0.005
 
 
 class Cancellation(threading.Event):
@@ -41,19 +43,24 @@ class Cancellation(threading.Event):
 cancellation: ContextVar[Cancellation | None] = ContextVar("cancellation", default=None)
 
 
-def call(function: Callable[[], Any], timeout: float | None, sessions: Sessions) -> Any:
+WaitFor = Callable[[Awaitable[Any], Deadline | None], Any]
+
+
+def call(
+    function: Callable[[], Any], timeout: float | None, sessions: Sessions, wait_for: WaitFor
+) -> Any:
     if timeout is None:
         result = _start(function)
-        return _wait_for(result, None) if _is_awaitable(result) else result
-    deadline, alarm = time.monotonic() + timeout, Alarm(timeout, sessions)
+        return _see_through(result, None, wait_for) if _is_awaitable(result) else result
+    deadline, alarm = Deadline(timeout), Alarm(timeout, sessions)
     cause: BaseException | None = None
     try:
-        with Watchdog([session.database for session in sessions], timeout, partial(Overran, alarm)):
+        with Watchdog(sessions, deadline, partial(Overran, alarm)):
             result = alarm.call(partial(_start, function))
             if _is_awaitable(result):
-                result = _wait_for(result, deadline)
+                result = _see_through(result, deadline, wait_for)
         # Where Python cannot interrupt a body, it has overrun all the same.
-        if time.monotonic() < deadline:
+        if deadline.left > 0:
             return result
     except Overran as overran:
         if overran.args and overran.args[0] is not alarm:
@@ -79,28 +86,35 @@ def _is_awaitable(result: object) -> bool:
     return hasattr(type(result), "__await__")
 
 
-def _wait_for(body: Awaitable[Any], deadline: float | None) -> Any:
-    caller = cancellation.get()
+def _see_through(body: Awaitable[Any], deadline: Deadline | None, wait_for: WaitFor) -> Any:
     try:
-        with offloop.lending_connections():
-            if offloop.holds_up_a_loop() or not loop.can_be_shared():
-                return async_to_sync(_await, force_new_loop=True)(body, deadline, None)
-            visit = Visit(caller.loop if caller else None)
-            return visit.wait_for(partial(_await, body, deadline, visit))
+        return wait_for(body, deadline)
     finally:
         if inspect.iscoroutine(body) and inspect.getcoroutinestate(body) == inspect.CORO_CREATED:
             body.close()
 
 
-async def _await(body: Awaitable[Any], deadline: float | None, visit: Visit | None) -> Any:
+def wait_for(body: Awaitable[Any], deadline: Deadline | None) -> Any:
+    """On this thread, which makes the body's sync calls meanwhile."""
+    caller = cancellation.get()
+    with offloop.lending_connections():
+        if offloop.holds_up_a_loop() or not loop.can_be_shared():
+            return async_to_sync(within, force_new_loop=True)(body, deadline, None)
+        visit = Visit(caller.loop if caller else None)
+        return visit.wait_for(partial(within, body, deadline, visit))
+
+
+async def within(body: Awaitable[Any], deadline: Deadline | None, visit: Visit | None) -> Any:
     if caller := cancellation.get():
         caller.body = asyncio.current_task()
-    limit = asyncio.timeout(_time_left(deadline))
+    _refuse_late(deadline)
+    limit = asyncio.timeout(None)
     try:
         async with limit:
-            result = await body
-            while inspect.iscoroutine(result):  # Its author forgot an `await`. It must still run.
-                result = await result
+            with _expiring(limit, deadline) if deadline else nullcontext():
+                result = await body
+                while inspect.iscoroutine(result):  # Its author forgot an `await`. It must run.
+                    result = await result
     except TimeoutError as error:
         if limit.expired():
             raise Overran from error
@@ -109,16 +123,32 @@ async def _await(body: Awaitable[Any], deadline: float | None, visit: Visit | No
         if (visit and visit.is_cancelled) or (caller and await _is_cancelled(caller)):
             raise
         raise Raised(error) from None  # The body brought it about itself.
-    _time_left(deadline)  # It may have swallowed its cancellation.
+    _refuse_late(deadline)  # It may have swallowed its cancellation.
     return result
 
 
-def _time_left(deadline: float | None) -> float | None:
-    if deadline is None:
-        return None
-    if (seconds := deadline - time.monotonic()) <= 0:
+@contextmanager
+def _expiring(limit: asyncio.Timeout, deadline: Deadline) -> Iterator[None]:
+    running = asyncio.get_running_loop()
+    timer: asyncio.TimerHandle
+
+    def look() -> None:
+        nonlocal timer
+        if (left := deadline.left) > 0:  # Its clock was stopped for a while.
+            timer = running.call_later(max(left, _SHORTEST_LOOK), look)
+        else:
+            limit.reschedule(running.time())
+
+    timer = running.call_later(deadline.left, look)
+    try:
+        yield
+    finally:
+        timer.cancel()
+
+
+def _refuse_late(deadline: Deadline | None) -> None:
+    if deadline and deadline.left <= 0:
         raise Overran
-    return seconds
 
 
 async def _is_cancelled(caller: Cancellation) -> bool:

@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Awaitable, Callable
 from concurrent.futures import Future, InvalidStateError
 from contextlib import suppress
+from traceback import StackSummary
 from typing import Any, NoReturn
 
 from asgiref.current_thread_executor import CurrentThreadExecutor
@@ -16,13 +17,15 @@ from django_reactor.engine.bodies import loop as loops
 class Visit:
     """`async_to_sync` can neither be given a loop nor cancel what it waits for."""
 
-    def __init__(self, loop: asyncio.AbstractEventLoop | None) -> None:
-        """None is for the shared loop."""
+    def __init__(
+        self, loop: asyncio.AbstractEventLoop | None, executor: CurrentThreadExecutor | None = None
+    ) -> None:
+        """None is for the shared loop, and for this thread."""
         self._loop, self._is_shared = loop or loops.shared(), loop is None
         #: From outside, rather than by anything that the coroutine did.
         self.is_cancelled = False
         # With no executor to fall back on, a task that is left behind cannot reach this thread.
-        self._executor = CurrentThreadExecutor(None)
+        self._executor = executor or CurrentThreadExecutor(None)
         self._offspring = loops.Offspring()
         self._over: Future[None] = Future()
         self._task: asyncio.Task[None] | None = None
@@ -33,14 +36,33 @@ class Visit:
         """Returns or raises only once the coroutine has ended."""
         with internals.cancelled_with_its_caller(self), internals.apart_from_callers_loop():
             try:
-                self._loop.call_soon_threadsafe(self._start, function)
-                self._executor.run_until_future(self._over)
+                self._executor.run_until_future(self.start(function))
             except BaseException:  # From a signal's handler.
                 self._see_out()
                 raise
+        return self.outcome()
+
+    def start(self, function: Callable[[], Awaitable[Any]]) -> "Future[None]":
+        """Gives what is done once the coroutine has ended."""
+        self._loop.call_soon_threadsafe(self._start, function)
+        return self._over
+
+    @property
+    def has_failed(self) -> bool:
+        return self._error is not None or issubclass(type(self._result), Failure)
+
+    def outcome(self) -> Any:
         if self._error is not None:
             raise self._error
         return self._result
+
+    def stack(self) -> str:
+        """From any thread: what it is awaiting."""
+        frames, awaited = [], self._task and self._task.get_coro()
+        while frame := getattr(awaited, "cr_frame", None):
+            frames.append((frame, frame.f_lineno))
+            awaited = getattr(awaited, "cr_await", None)
+        return "".join(StackSummary.extract(frames).format())
 
     def cancel(self) -> None:
         if not self.is_cancelled:
@@ -94,9 +116,8 @@ class Visit:
     def _wind_up(self, task: asyncio.Task[None]) -> None:
         if task.cancelled():
             self._error = asyncio.CancelledError()
-        has_failed = self._error is not None or issubclass(type(self._result), Failure)
         # What a failed body began, such as the rest of a `gather`, must not race its rollback.
-        if (has_failed or self.is_cancelled) and (left := self._offspring.cancel()):
+        if (self.has_failed or self.is_cancelled) and (left := self._offspring.cancel()):
             asyncio.gather(*left, return_exceptions=True).add_done_callback(self._finish)
         else:
             self._finish()

@@ -84,7 +84,7 @@ class LaneExecutor(Executor):
         self.journal.release(
             {"status": Status.COMPLETED.value, "finished_at": timezone.now()}, work=end
         )
-        lanes.remove(execution)
+        self.runtime.aside(partial(lanes.remove, execution))
         return True
 
     def _has_had_its_turn(self, seconds: float) -> bool:

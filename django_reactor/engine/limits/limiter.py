@@ -113,9 +113,13 @@ class Limiter:
         self.scope.executor.done_waiting()
         return None
 
+    @property
+    def paces(self) -> bool:
+        return any(isinstance(limit, RateLimit) for limit in self.limits)
+
     def pace(self) -> Wait | None:
         """Be admitted by every rate limit. None means that it may start now."""
-        if not any(isinstance(limit, RateLimit) for limit in self.limits):
+        if not self.paces:
             return None
         limits: dict[str, Limit] = {}
         windows: defaultdict[str, list[tuple[int, float]]] = defaultdict(list)

@@ -6,11 +6,13 @@ from typing import Any
 from django.core.exceptions import ImproperlyConfigured
 from django.core.management.base import BaseCommand, CommandError
 from django.db import Error as DatabaseError
+from django.db import connections
 
+from django_reactor.conf import config
 from django_reactor.management.cli.worker_log import set_up_logging
 from django_reactor.models import Execution
-from django_reactor.worker.process import WorkerOptions
-from django_reactor.worker.queues import choose_intake, choose_queues
+from django_reactor.worker.options import DEFAULT_CONCURRENCY, WorkerOptions
+from django_reactor.worker.queues import choose_queues, require_servable
 from django_reactor.worker.supervisor import run_reloading, run_worker
 
 
@@ -33,7 +35,17 @@ class Command(BaseCommand):
             "--processes", type=_count, default=1, metavar="N", help="Processes. Default: 1."
         )
         parser.add_argument(
-            "--threads", type=_count, default=1, metavar="N", help="Threads in each. Default: 1."
+            "--concurrency",
+            type=_count,
+            metavar="N",
+            help=f"Runs in flight in each. Default: {DEFAULT_CONCURRENCY}, and at least --threads.",
+        )
+        parser.add_argument(
+            "--threads",
+            type=_count,
+            default=1,
+            metavar="N",
+            help="Runs that may be in a plain body at once, in each. Default: 1.",
         )
         parser.add_argument(
             "--max-memory", type=_count, metavar="MB", help="Replace a process that takes more."
@@ -45,15 +57,17 @@ class Command(BaseCommand):
     def handle(self, *names: str, **options: Any) -> None:
         try:
             queues = choose_queues(names)
-            intake = choose_intake(queues)
+            require_servable(queues)
             processes, threads = _count(options["processes"]), _count(options["threads"])
+            asked = options["concurrency"]
+            concurrency = max(threads, _count(_default_concurrency() if asked is None else asked))
             most = None if options["max_memory"] is None else _count(options["max_memory"])
         except (ImproperlyConfigured, ArgumentTypeError) as error:
             raise CommandError(error) from None
         if options["burst"]:
             _require_database()
         set_up_logging(options["verbosity"])
-        chosen = WorkerOptions(queues, processes, threads, options["burst"], intake, most)
+        chosen = WorkerOptions(queues, processes, threads, concurrency, most, options["burst"])
         if options["reload"]:
             run_reloading(chosen)
         else:
@@ -64,6 +78,12 @@ def _count(given: object) -> int:
     if not str(given).isdecimal() or (count := int(str(given))) < 1:
         raise ArgumentTypeError(f"{given!r} is not a whole number of 1 or more.")
     return count
+
+
+def _default_concurrency() -> int:
+    """Connections to an SQLite database in memory do not wait for each other's locks."""
+    database: Any = connections[config().database]
+    return 1 if database.vendor == "sqlite" and database.is_in_memory_db() else DEFAULT_CONCURRENCY
 
 
 def _require_database() -> None:

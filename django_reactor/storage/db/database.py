@@ -33,6 +33,7 @@ logger = logging.getLogger("django_reactor")
 
 #: Whatever the caller's patience, a transaction that lost to another is tried for this long.
 _CONFLICT_PATIENCE = 5
+MIN_PATIENCE = 60
 
 #: Seconds since the epoch, by the database's clock, which moves on within a transaction.
 CLOCK = {
@@ -49,6 +50,11 @@ class Now(Func):
 
     def as_sql(self, compiler: Any, connection: Any, *args: Any, **kwargs: Any) -> Any:
         return CLOCK[connection.vendor], ()
+
+
+def patience() -> float:
+    """How many seconds an executor waits for the database to come back."""
+    return max(MIN_PATIENCE, 2 * config().lease)
 
 
 def connection() -> BaseDatabaseWrapper:
@@ -216,9 +222,11 @@ def hang_up(driver: Any) -> None:
 
 def lost_connection(database: BaseDatabaseWrapper, error: BaseException, had: object) -> bool:
     """Whether `error` came from losing the driver's connection that `database` `had` before."""
-    return outages.may_be_a_disconnection(error) and (
-        database.connection is not had or is_broken(database)
-    )
+    if not outages.may_be_a_disconnection(error):
+        return False
+    if had is None:
+        return database.errors_occurred and is_broken(database)
+    return database.connection is not had or is_broken(database)
 
 
 @contextmanager

@@ -1,4 +1,4 @@
-"""A connection for leases and timers, which must work when a run's own does not."""
+"""A connection of the worker's own, which must work when its steps' do not."""
 
 import logging
 import math
@@ -16,30 +16,28 @@ from django_reactor.storage.db.database import hang_up
 logger = logging.getLogger("django_reactor")
 
 _LEAST_PATIENCE = 2
+_LOOKS = 8
+#: libpq's status of a connection that waits for an answer.
+_ACTIVE = 1
 
 
 class Lifeline:
     """It is outside any pool, which steps may have emptied, and is given up if it goes silent."""
 
-    def __init__(self, purpose: str) -> None:
-        self._purpose = purpose
-        self._patience = max(config().lease / 4, _LEAST_PATIENCE)
+    def __init__(self, purpose: str, *, may_be_slow: bool = False) -> None:
+        """One that `may_be_slow` doubles its patience each time, so that a long statement ends."""
+        self._purpose, self._may_be_slow = purpose, may_be_slow
         self._asked_at = 0.0
-        self._database = database = connections.create_connection(config().database)
-        options = {n: x for n, x in database.settings_dict["OPTIONS"].items() if n != "pool"}
-        timeouts = {
-            "postgresql": ("connect_timeout",),
-            "mysql": ("connect_timeout", "read_timeout", "write_timeout"),
-        }.get(database.vendor, ())
-        options |= dict.fromkeys(timeouts, math.ceil(self._patience))
-        database.settings_dict = {**database.settings_dict, "OPTIONS": options}
-        database.execute_wrappers.append(self._note_the_time)
+        self._lenient_until = math.inf
+        self.database = connections.create_connection(config().database)
+        self.database.execute_wrappers.append(self._note_the_time)
+        self._allow(_usual_patience())
 
     @contextmanager
     def in_use(self) -> Iterator[None]:
         """Within this, it is this thread's connection to the journal's database."""
-        alias = self._database.alias
-        usual, connections[alias] = connections[alias], self._database
+        alias = self.database.alias
+        usual, connections[alias] = connections[alias], self.database
         try:
             with self._watched():
                 yield
@@ -48,25 +46,44 @@ class Lifeline:
 
     def open(self) -> None:
         """Ahead of need, since by then the server may have no connection to spare."""
-        if self._database.connection is None:
+        if self.database.connection is None:
             with self._watched():
-                self._database.ensure_connection()
+                self.database.ensure_connection()
 
     def close(self) -> None:
         with suppress(Error):
-            self._database.close()
+            self.database.close()
+
+    def _allow(self, patience: float) -> None:
+        self._patience, database = patience, self.database
+        options = {n: x for n, x in database.settings_dict["OPTIONS"].items() if n != "pool"}
+        timeouts = {
+            "postgresql": ("connect_timeout",),
+            "mysql": ("connect_timeout", "read_timeout", "write_timeout"),
+        }.get(database.vendor, ())
+        options |= dict.fromkeys(timeouts, math.ceil(patience))
+        database.settings_dict = {**database.settings_dict, "OPTIONS": options}
 
     def _note_the_time(self, execute: Any, *statement: Any) -> Any:
-        self._asked_at = time.monotonic()
-        return execute(*statement)
+        asked_at = self._asked_at = time.monotonic()
+        if asked_at > self._lenient_until:
+            self._lenient_until = math.inf
+            self._allow(_usual_patience())
+        try:
+            return execute(*statement)
+        except Error:
+            if self._may_be_slow and time.monotonic() - asked_at > self._patience * 0.8:
+                self._allow(2 * self._patience)
+                self._lenient_until = time.monotonic() + 4 * self._patience
+            raise
 
     @contextmanager
     def _watched(self) -> Iterator[None]:
         """psycopg has no timeout for reading, so a thread keeps the time."""
-        if self._database.vendor != "postgresql":
+        if self.database.vendor != "postgresql":
             yield
             return
-        self._asked_at, over = time.monotonic(), threading.Event()
+        over = threading.Event()
         watcher = threading.Thread(target=self._watch, args=(over,), daemon=True)
         watcher.start()
         try:
@@ -78,11 +95,13 @@ class Lifeline:
     def _watch(self, over: threading.Event) -> None:
         # Counted in waits, so that a process which was frozen does not blame its database.
         seen, waits = self._asked_at, 0
-        while not over.wait(self._patience / 8):
-            seen, waits = self._asked_at, waits + 1 if self._asked_at == seen else 0
-            if waits >= 8 and self._database.connection:
+        while not over.wait(self._patience / _LOOKS):
+            driver = self.database.connection
+            is_waiting = driver and driver.info.transaction_status == _ACTIVE
+            seen, waits = self._asked_at, waits + 1 if is_waiting and self._asked_at == seen else 0
+            if waits >= _LOOKS:
                 waits = 0
-                self._cut(self._database.connection)
+                self._cut(driver)
 
     def _cut(self, driver: Any) -> None:
         logger.warning(
@@ -92,3 +111,7 @@ class Lifeline:
         )
         with suppress(Exception):
             hang_up(driver)
+
+
+def _usual_patience() -> float:
+    return max(config().lease / 4, _LEAST_PATIENCE)

@@ -6,7 +6,6 @@ from operator import attrgetter
 from typing import TYPE_CHECKING, Any
 
 from django.db import IntegrityError, transaction
-from django.db.backends.base.base import BaseDatabaseWrapper
 
 from django_reactor.state.record import COLUMNS, Record
 from django_reactor.storage.db import isolation, sql, tables
@@ -32,12 +31,19 @@ class Commit:
     #: Requests that the executor has not acted on. If one has been made, nothing is written.
     unless_asked: int = 0
 
+    @property
+    def size(self) -> int:
+        """Roughly, in bytes."""
+        changes = self.columns, *self.elements.values()
+        texts = (x for change in changes for x in change.values() if type(x) is str)
+        return sum(map(len, texts)) + sum(len(record.stored_text) for record in self.records)
+
 
 class Writer:
     """Writes one execution's commits, through one cursor for as long as the connection lasts."""
 
-    def __init__(self, database: BaseDatabaseWrapper, execution: "Execution") -> None:
-        self.database, self.execution, self.run_id = database, execution, execution.run_id
+    def __init__(self, execution: "Execution") -> None:
+        self.execution, self.run_id = execution, execution.run_id
         self._requests_seen = execution.requests
         self._cursor: Any = None
         self._cursors_connection: object = None
@@ -47,6 +53,7 @@ class Writer:
 
         Nothing is written if the lease is gone, a request forbids it, or a new run's key is taken.
         """
+        self.database = connection()
         if self.execution._state.adding:
             return 0 if self._insert(commit) else None
         # The fence includes the requests, so they are read only when they have changed.
@@ -61,7 +68,7 @@ class Writer:
 
     def append(self, records: list[Record]) -> bool:
         """Write only records, and leave the executor's row alone. Says whether it has the lease."""
-        database, execution = self.database, self.execution
+        database, execution = connection(), self.execution
         own = f"SELECT 1 FROM {sql.EXECUTIONS} WHERE id = %s AND token = %s"
         insert_record = sql.insert(database.vendor, sql.RECORDS, _RECORD_COLUMNS)
         if not sql.write(isolation.sharing(database, own), [execution.id, execution.token]):
@@ -75,7 +82,7 @@ class Writer:
         execution = self.execution
         own = Rows(tables.Execution).filter(id=execution.id, token=execution.token, **fence)
         # Without a lock, MySQL might answer from its transaction's snapshot.
-        for (requests,) in own.values("requests", lock=self.database.in_atomic_block):
+        for (requests,) in own.values("requests", lock=connection().in_atomic_block):
             self._requests_seen = int(requests)
             return self._requests_seen
         return None

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import count
-from typing import TYPE_CHECKING, Any, Literal, TypeVar, cast
+from typing import TYPE_CHECKING, Any, Literal, Protocol, TypeVar, cast
 from uuid import UUID
 
 from django.db import transaction
@@ -28,9 +28,18 @@ T = TypeVar("T")
 
 #: Writes the journal's part of an atomic step. It is told if the body set an isolation level.
 Seal = Callable[[bool], None]
-_Send = Callable[[commits.Writer, commits.Commit], int | None]
 
-MIN_PATIENCE = 60
+
+class Courier(Protocol):
+    """Takes a journal's writes to the database."""
+
+    def commit(self, writer: commits.Writer, commit: commits.Commit) -> int | None:
+        """Returns once it is durable, with what `Writer.write` does."""
+
+    def persistently(
+        self, attempt: Callable[[], T], patience: float, *, is_ours: bool, is_one_commit: bool
+    ) -> T:
+        """As `database.persistently`. One that `is_one_commit` sends nothing else."""
 
 
 class Unwind(BaseException):
@@ -64,6 +73,10 @@ class _Batch(commits.Commit):
     expected: tuple[expectations.Expected, ...] = ()
     records_only: bool = False
 
+    @property
+    def touches_other_tables(self) -> bool:
+        return bool(self.deferred or self.referred_to or self.expected)
+
     def copy(self) -> "_Batch":
         return replace(
             self,
@@ -74,16 +87,14 @@ class _Batch(commits.Commit):
 
 
 class Journal:
-    def __init__(self, execution: "Execution", send: _Send) -> None:
-        self.execution, self._send_with = execution, send
+    def __init__(self, execution: "Execution", courier: Courier) -> None:
+        self.execution, self._courier = execution, courier
         self.run_id = execution.run_id
-        self.connection = database.connection()
-        #: How many seconds it waits for the database to come back.
-        self.patience = max(MIN_PATIENCE, 2 * config().lease)
+        self.patience = database.patience()
         self.noted = references.Noted(execution)
         #: The last is told of each record, and what it adds is committed with that record.
         self.watchers: list[Callable[[Record], None]] = []
-        self._writer = commits.Writer(self.connection, execution)
+        self._writer = commits.Writer(execution)
         self._batch = _Batch()
         #: A batch that was sent, or nearly, and not acknowledged.
         self._in_doubt: _Batch | None = None
@@ -92,7 +103,7 @@ class Journal:
 
     def __enter__(self) -> "Journal":
         # Inside a transaction no other connection can see the lease, to renew it or to take it.
-        if not self.connection.in_atomic_block:
+        if not database.connection().in_atomic_block:
             heartbeat.add(self._lease)
         return self
 
@@ -188,7 +199,7 @@ class Journal:
         In a snapshot only its record is committed with it, and the rest waits for the next commit:
         heartbeats and other runs change rows while it runs, and it could update none of those.
         """
-        connection, tries, requests = self.connection, count(), 0
+        connection, tries, requests = database.connection(), count(), 0
         self._clear_the_way()
 
         def attempt() -> None:
@@ -277,7 +288,7 @@ class Journal:
                 self._batch = batch
                 if amend:
                     amend()
-                if work or batch.deferred or batch.referred_to or batch.expected:
+                if work or batch.touches_other_tables:
                     with database.outlasting_callbacks(database.write_transaction()):
                         result = work() if work else None
                         requests = self._send_all(batch)
@@ -287,7 +298,8 @@ class Journal:
                 self._batch = staged
             self._acknowledge(batch, requests)
 
-        self._patiently(attempt)
+        needs_more = work or self._in_doubt or self._batch.touches_other_tables
+        self._patiently(attempt, is_one_commit=not needs_more)
         return result
 
     def _send_all(self, batch: _Batch) -> int:
@@ -316,7 +328,7 @@ class Journal:
             # On SQLite a long atomic step keeps the heartbeat from writing.
             batch.columns.setdefault("lease_until", FromNow(config().lease))
         self._in_doubt = batch
-        requests = self._send_with(self._writer, batch)
+        requests = self._courier.commit(self._writer, batch)
         if requests is not None:
             return requests
         self._in_doubt = None
@@ -352,7 +364,7 @@ class Journal:
             self._batch, self._in_doubt = replace(batch, records=[], records_only=False), None
             return
         execution.__dict__.update(batch.columns, requests=requests)
-        execution._state.adding, execution._state.db = False, self.connection.alias
+        execution._state.adding, execution._state.db = False, config().database
         self._batch = _Batch(flight=batch.flight)
         self._in_doubt = None
         if batch.referred_to:
@@ -363,11 +375,14 @@ class Journal:
             previous, self._committed_status = self._committed_status, execution.status
             announcements.status_changed(execution, previous)
 
-    def _patiently(self, attempt: Callable[[], T], *, is_ours: bool = True) -> T:
+    def _patiently(
+        self, attempt: Callable[[], T], *, is_ours: bool = True, is_one_commit: bool = False
+    ) -> T:
         # Until its row exists a run has done nothing, so its caller may as well know at once.
+        patience = 0 if self.execution._state.adding else self.patience
         try:
-            return database.persistently(
-                attempt, 0 if self.execution._state.adding else self.patience, is_ours=is_ours
+            return self._courier.persistently(
+                attempt, patience, is_ours=is_ours, is_one_commit=is_one_commit
             )
         except database.TRANSIENT as error:
             raise Unreachable from error

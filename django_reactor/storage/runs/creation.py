@@ -44,7 +44,7 @@ def insert(
     """Insert `run`, with its place in each ordered line. Its `due_at` counts from now."""
     run.has_holds, run.has_side_rows = bool(line_demands), bool(expected)
     referred_to = references.of_new_run(run)
-    writer = commits.Writer(database.connection(), run)
+    writer = commits.Writer(run)
 
     def attempt() -> None:
         with (

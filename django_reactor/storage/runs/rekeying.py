@@ -17,6 +17,9 @@ from django_reactor.conf import config
 from django_reactor.storage.db import database, tables
 
 MOST_LISTED = 25
+#: An execution's id and its token.
+_Lease = tuple[UUID, UUID | None]
+
 _PAGE_ROWS = 500
 _BATCH_CHARACTERS = 4_000_000
 _MOST_SWEEPS = 5
@@ -163,27 +166,27 @@ def _tables() -> list[_Table]:
     return [table for table in map(_Table, ordered) if table.columns]
 
 
-def _leases() -> dict[UUID, tuple[UUID, UUID]]:
-    """By token: the execution's id, and that of the run whose journal it writes."""
+def _leases() -> dict[_Lease, UUID]:
+    """Each with the run whose journal its execution writes."""
     leased = tables.Execution.objects.filter(token__isnull=False).only("token", "kind", "parent")
-    return {row.token: (row.id, row.run_id) for row in leased if row.token}
+    return {(row.id, row.token): row.run_id for row in leased}
 
 
-def _owners_of_rewritten_runs() -> dict[UUID, UUID]:
-    """Each one's token and run. A run that began under the present key is not among them."""
+def _owners_of_rewritten_runs() -> dict[_Lease, UUID]:
+    """Each one's lease and run. A run that began under the present key is not among them."""
     leases = _leases()
-    ids = sorted({each for pair in leases.values() for each in pair})
+    ids = sorted({each for (own, _), run in leases.items() for each in (own, run)})
     rewritten: set[UUID] = set()
     for start in range(0, len(ids), _PAGE_ROWS):
         for table in _tables():
             rewritten |= table.runs_with(ROTATED_TOKEN, set(ids[start : start + _PAGE_ROWS]))
-    return {token: pair[1] for token, pair in leases.items() if rewritten.intersection(pair)}
+    return {lease: run for lease, run in leases.items() if rewritten & {lease[0], run}}
 
 
-def _outlasting(executors: dict[UUID, UUID], patience: float) -> dict[UUID, UUID]:
+def _outlasting(executors: dict[_Lease, UUID], patience: float) -> dict[_Lease, UUID]:
     deadline = time.monotonic() + patience
     while executors and time.monotonic() < deadline:
         time.sleep(_POLL_SECONDS)
         held = _leases()
-        executors = {token: run for token, run in executors.items() if token in held}
+        executors = {lease: run for lease, run in executors.items() if lease in held}
     return executors

@@ -3,7 +3,7 @@
 import logging
 import threading
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from contextlib import closing
 from functools import partial
 from typing import Any
@@ -11,6 +11,7 @@ from typing import Any
 from django.db.backends.base.base import BaseDatabaseWrapper
 
 from django_reactor.storage.db.database import hang_up, in_test_case, in_transaction
+from django_reactor.storage.sessions.lending import Sessions
 
 logger = logging.getLogger("django_reactor")
 
@@ -20,29 +21,44 @@ _GRACE = 0.2
 _LAST_CHANCE = 2.0
 
 
+class Deadline:
+    """When a call's time is up, unless its clock is stopped meanwhile."""
+
+    def __init__(self, seconds: float) -> None:
+        #: When that is, and since when the clock stands still. One value, as other threads read it.
+        self._times: tuple[float, float | None] = time.monotonic() + seconds, None
+
+    @property
+    def left(self) -> float:
+        at, paused_at = self._times
+        return at - (paused_at or time.monotonic())
+
+    def pause(self) -> None:
+        at, paused_at = self._times
+        self._times = at, paused_at or time.monotonic()
+
+    def resume(self) -> None:
+        self._times = time.monotonic() + self.left, None
+
+
 class Watchdog:
     """A thread does it, since a driver that waits in C lets no signal handler run."""
 
     def __init__(
-        self,
-        databases: Sequence[BaseDatabaseWrapper],
-        seconds: float,
-        overran: Callable[[], BaseException],
+        self, sessions: Sessions, deadline: Deadline, overran: Callable[[], BaseException]
     ) -> None:
-        self._databases, self._seconds, self._overran = databases, seconds, overran
+        self._sessions, self._deadline, self._overran = sessions, deadline, overran
         self._query: tuple[Callable[[], object], float] | None = None
         self._cancelled = self._severed = False
         self._lock, self._over = threading.Lock(), threading.Event()
         self._thread: threading.Thread | None = None
 
     def __enter__(self) -> None:
-        self._deadline = time.monotonic() + self._seconds
-        for database in self._databases:
-            database.execute_wrappers.append(self)
+        self._watching = self._sessions.watched_by(self)
+        self._watching.__enter__()
 
     def __exit__(self, *error: object) -> None:
-        for database in self._databases:
-            database.execute_wrappers.remove(self)
+        self._watching.__exit__(None, None, None)
         self._over.set()
         if self._thread:
             self._thread.join()
@@ -69,9 +85,9 @@ class Watchdog:
                 raise self._overran()
 
     def _watch(self) -> None:
-        pause = self._deadline - time.monotonic()
-        while not self._over.wait(min(pause, threading.TIMEOUT_MAX)):
-            pause = _GRACE / 4
+        while not self._over.wait(min(max(self._deadline.left, _GRACE / 4), threading.TIMEOUT_MAX)):
+            if self._deadline.left > 0:
+                continue
             with self._lock:
                 if self._query and time.monotonic() - self._query[1] > _GRACE:
                     self._cancelled = True
@@ -80,11 +96,11 @@ class Watchdog:
                     except Exception as error:
                         logger.warning("Could not cancel a query that overran: %r", error)
                         return
-            if time.monotonic() > self._deadline + _LAST_CHANCE and not self._severed:
+            if self._deadline.left < -_LAST_CHANCE and not self._severed:
                 self._sever()
 
     def _sever(self) -> None:
-        for database in self._databases:
+        for database in [session.database for session in self._sessions]:
             if (
                 database.vendor != "sqlite"
                 and in_transaction(database)

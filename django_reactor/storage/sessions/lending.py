@@ -1,8 +1,9 @@
 """Keeps what a user's code does to a connection from reaching the journal or another run."""
 
 import re
-from collections.abc import Callable, Mapping
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from functools import partial
 from typing import Any, TypeVar
 
 from django.db import Error, connections
@@ -10,10 +11,18 @@ from django.db.backends.base.base import BaseDatabaseWrapper
 from django.db.transaction import TransactionManagementError
 
 from django_reactor import internals
-from django_reactor.storage.db.database import discard, has_failed, in_transaction
+from django_reactor.storage.db.database import (
+    connection,
+    discard,
+    has_failed,
+    in_transaction,
+    lost_connection,
+)
 from django_reactor.storage.sessions import variables
 
 T = TypeVar("T")
+#: As for `connection.execute_wrapper()`.
+Wrapper = Callable[[Any, Any, Any, bool, Mapping[str, Any]], Any]
 
 _ORDINARY = (
     *("select", "insert", "update", "delete", "with"),
@@ -166,25 +175,54 @@ class Session:
 
 
 class Sessions(list[Session]):
-    """All the connections of this thread."""
+    """The connections that a user's code gets: by default, all those of this thread."""
 
-    def __init__(self) -> None:
-        super().__init__(map(Session, connections.all()))
+    def __init__(self, databases: Iterable[BaseDatabaseWrapper] | None = None) -> None:
+        super().__init__(map(Session, connections.all() if databases is None else databases))
 
     def lent_to(self, function: Callable[[], T]) -> T:
-        for session in self:
-            session.lend()
+        self.lend()
         failed = True
         try:
             result, failed = function(), False
         finally:
-            left_open = [x.database.alias for x in self if x.take_back(failed=failed)]
-        if left_open:
+            left_open = self.take_back(failed=failed)
+        self.refuse_open_transactions(left_open)
+        return result
+
+    def lend(self) -> None:
+        for session in self:
+            session.lend()
+
+    def take_back(self, *, failed: bool) -> list[str]:
+        """The aliases on which a transaction had been left open."""
+        return [x.database.alias for x in self if x.take_back(failed=failed)]
+
+    def refuse_open_transactions(self, aliases: list[str]) -> None:
+        if aliases:
             raise TransactionManagementError(
-                f"It left a transaction open on the database {left_open[0]!r}, so that was rolled "
+                f"It left a transaction open on the database {aliases[0]!r}, so that was rolled "
                 "back. Use `with transaction.atomic():`, or give the step atomic=True."
             )
-        return result
+
+    def serve(self, function: Callable[[], T]) -> T:
+        """While they are lent: call `function` where it can use them."""
+        return function()
+
+    @contextmanager
+    def watched_by(self, wrapper: Wrapper) -> Iterator[None]:
+        for session in self:
+            session.database.execute_wrappers.append(wrapper)
+        try:
+            yield
+        finally:
+            for session in self:
+                session.database.execute_wrappers.remove(wrapper)
+
+    def loss_check(self) -> Callable[[BaseException], bool]:
+        """Tells whether a later error came of losing the connection to the journal's database."""
+        own = connection()
+        return partial(lost_connection, own, had=own.connection)
 
     def tidy(self, *, replacing_soiled: bool = False) -> None:
         for session in self:

@@ -1,9 +1,10 @@
 """Takes jobs from django-rq's queues, with one RQ worker for each thread."""
 
+import math
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
-from functools import partial
+from uuid import UUID
 
 import django_rq
 from django.conf import settings
@@ -11,37 +12,63 @@ from django.core.exceptions import ImproperlyConfigured
 from django_rq.connection_utils import filter_connection_params
 from redis import RedisError
 from redis.exceptions import OutOfMemoryError
+from rq import Queue
+from rq.job import Job
 from rq.suspension import WORKERS_SUSPENDED
 
+from django_reactor.engine.concurrent.seats import GuestSeat
 from django_reactor.notifiers.configuration import queue_problem
 from django_reactor.notifiers.link import private_client
-from django_reactor.worker.process import Intake, WorkerOptions
-from django_reactor.worker.rq.worker import ReactorWorker
+from django_reactor.notifiers.rq import JOB_PREFIX
+from django_reactor.worker.dispatcher import Dispatcher
+from django_reactor.worker.intake import Intake
+from django_reactor.worker.maintenance import TICK
+from django_reactor.worker.options import WorkerOptions
+from django_reactor.worker.rq.worker import ReactorWorker, is_ours
 from django_reactor.worker.trouble import Trouble
 
 _REPORT_EVERY = 1.0
+_BURST_TICK = 0.05
+_GLANCE = 0.01
+#: How far down a queue a busy process looks for the project's own jobs.
+_LOOK_AHEAD = 64
 
 
 class RQIntake(Intake):
     """It keeps the workers listed in django-rq's dashboard, and hears RQ's commands for them."""
 
-    outages = (RedisError,)
-
     def __init__(
-        self, options: WorkerOptions, stopping: threading.Event, on_main_thread: bool
+        self,
+        dispatcher: Dispatcher,
+        stopping: threading.Event,
+        options: WorkerOptions,
+        *,
+        on_main_thread: bool,
     ) -> None:
-        self._stopping = stopping
+        super().__init__(dispatcher, stopping)
         self._connection = private_client(django_rq.get_connection(options.queues[0]))
         self._workers = [
             ReactorWorker(options.queues, self._connection, on_main_thread=on_main_thread)
             for _ in range(options.threads)
         ]
+        self._patience = _BURST_TICK if options.burst else TICK
         self._commands = self._connection.pubsub()
-        self._trouble = Trouble("Reporting to Redis", *self.outages)
+        self._trouble = Trouble("Reporting to Redis", RedisError)
+        self._job_trouble = Trouble("Taking jobs", RedisError)
         self._jobs_can_be_taken = True
+        #: The one that has the last of our jobs, which is on show while its run is in flight.
+        self._showing: ReactorWorker | None = None
 
     def open(self) -> None:
         self._report()
+
+    def listen(self) -> None:
+        while not self.stopping.is_set():
+            with self._job_trouble.survived():
+                self._take_a_job()
+            if self._job_trouble.ongoing or not self._jobs_can_be_taken:
+                self.stopping.wait(TICK)
+        self._end_the_show()
 
     def keep_open(self, finished: threading.Event) -> None:
         while not finished.wait(_REPORT_EVERY):
@@ -50,34 +77,91 @@ class RQIntake(Intake):
         with suppress(RedisError):
             for worker in self._workers:
                 worker.register_death()  # type: ignore[no-untyped-call]
-
-    def close(self) -> None:
         self._connection.connection_pool.disconnect()
-
-    def next_job(self, thread: int, patience: float) -> Callable[[], None] | None:
-        worker = self._workers[thread]
-        # A full Redis would hand out one of the project's jobs, and then not let RQ start it.
-        if self._trouble.kind is not OutOfMemoryError:
-            with suppress(RedisError):  # `_report` logs it.
-                taken = worker.next_job(patience)
-                self._jobs_can_be_taken = True
-                return partial(worker.execute_job, *taken) if taken else None
-        self._jobs_can_be_taken = False
-        self._stopping.wait(patience)
-        return None
 
     def has_jobs(self) -> bool:
         with suppress(RedisError):
             return self._jobs_can_be_taken and any(queue.count for queue in self._workers[0].queues)
         return False
 
+    def _take_a_job(self) -> None:
+        dispatcher, seat = self.dispatcher, None
+        is_listening = dispatcher.listening.wait(self._patience)
+        # A full Redis would hand out one of the project's jobs, and then not let RQ start it.
+        self._jobs_can_be_taken = self._trouble.kind is not OutOfMemoryError
+        if not self._jobs_can_be_taken or self.stopping.is_set():
+            return
+        try:
+            if is_listening:
+                taken = self._workers[0].next_job(self._patience)
+            elif self._has_own_jobs() and (seat := dispatcher.lend_a_seat(math.inf)):
+                # Or a backlog of runs would keep the threads from them for good.
+                taken = self._workers[0].next_job(_GLANCE)
+            else:
+                taken = None
+            if taken and is_ours(taken[0]):
+                self._pass_on(*taken)
+            elif taken:
+                seat, lent = None, seat or dispatcher.lend_a_seat(TICK)
+                self._perform(lent, *taken)
+            elif self._showing and not self._is_in_flight(self._showing.job_on_show):
+                self._end_the_show()
+        except RedisError:  # `_report` logs it.
+            self._jobs_can_be_taken = False
+            dispatcher.look_soon()
+        finally:
+            if seat:
+                dispatcher.take_back(seat)
+
+    def _has_own_jobs(self) -> bool:
+        if not self.dispatcher.is_open:
+            return False
+        ids = (x for queue in self._workers[0].queues for x in queue.get_job_ids(0, _LOOK_AHEAD))
+        return not all(x.startswith(JOB_PREFIX) for x in ids)
+
+    def _pass_on(self, job: Job, queue: Queue) -> None:
+        self.dispatcher.hint(queue.name)
+        self._end_the_show()
+        self._showing = self._free_worker()
+        self._showing.show(job, queue)
+
+    def _perform(self, seat: GuestSeat | None, job: Job, queue: Queue) -> None:
+        dispatcher = self.dispatcher
+        if seat is None or not dispatcher.is_open:
+            if seat:
+                dispatcher.take_back(seat)
+            self._workers[0].put_back(job, queue)
+            return
+        self._end_the_show()
+        worker = self._free_worker()
+        worker.is_busy = True
+
+        def perform() -> None:
+            with self._job_trouble.survived():
+                worker.execute_job(job, queue)
+
+        dispatcher.perform(seat, perform)
+
+    def _free_worker(self) -> ReactorWorker:
+        return next((x for x in self._workers if not x.is_busy), self._workers[0])
+
+    def _is_in_flight(self, job: Job | None) -> bool:
+        named = job and UUID(job.args[0])
+        return any(post.execution.id == named for post in self.dispatcher.posts.copy())
+
+    def _end_the_show(self) -> None:
+        worker, self._showing = self._showing, None
+        if worker:
+            worker.end_show()
+
     def _report(self) -> None:
         with self._trouble.survived():
             pipeline = self._connection.pipeline(transaction=False)
-            for worker in self._workers:
-                worker.report(pipeline)
+            runs = len(self.dispatcher.posts)
+            for number, worker in enumerate(self._workers):
+                worker.report(pipeline, has_a_run=number < runs)
             pipeline.exists(WORKERS_SUSPENDED)
-            self.suspended = bool(pipeline.execute()[-1])
+            self.dispatcher.is_suspended = bool(pipeline.execute()[-1])
             self._obey_commands()
 
     def _obey_commands(self) -> None:

@@ -13,9 +13,9 @@ from tests.testapp.models import Effect
 HOOKS = ("undo", "compensate")
 
 
-def check(case, fault=None):
+def check(case, fault=None, concurrent=None):
     """Returns the simulation, whose wire has counted the moments at which a fault can strike."""
-    with Simulation(case, fault).staged() as simulation:
+    with Simulation(case, fault, concurrent).staged() as simulation:
         world = simulation.world
         simulation.launch()
         root = Audit(simulation, simulation.run_id, case.plan, "s", "")

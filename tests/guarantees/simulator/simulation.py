@@ -13,6 +13,7 @@ from unittest.mock import patch
 
 from django.db import InterfaceError, OperationalError, connection, transaction
 from django.test import override_settings
+from greenlet import greenlet
 
 from django_reactor import InvalidState, Run, models, notifiers
 from django_reactor.definition import registry
@@ -25,6 +26,7 @@ from django_reactor.storage.runs import rescue
 from django_reactor.storage.scheduling import claims
 from django_reactor.testing import fast_forward
 from tests.guarantees.simulator.building import INTERRUPT_TIMEOUT, RETRY_DELAY, World
+from tests.guarantees.simulator.crowd import Crowd
 from tests.guarantees.simulator.wire import Interrupted, Killed, Wire
 from tests.testapp.models import Effect
 
@@ -49,21 +51,25 @@ class _Notifier(PollingNotifier):
 
 
 class Simulation:
-    def __init__(self, case, fault=None):
+    def __init__(self, case, fault=None, concurrent=None):
+        """Unless told, the seed says whether workers carry many executions at once."""
         self.case, self.random = case, Random(case.seed)
         self.wire = Wire(fault, self.pause)
         self.world = World(case, self)
         self.run_id = None
+        self.concurrent = Random(case.seed + 1).random() < 0.5 if concurrent is None else concurrent
+        #: How many commits each group held.
+        self.groups = []
         #: The runs that were aborted, and the request if it was accepted.
         self.aborted, self.accepted = set(), None
         self._overtaking = self.random.choice([0, 0.05, 0.3])
         self._request, self._pauses, self._jobs = case.request, 0, 0
-        #: Who is in the middle of something, innermost last: a job's execution, or a caller.
+        #: Who is in the middle of something, innermost last: a worker's executions, or a caller.
         self._processes = []
 
     @property
     def in_caller(self):
-        return self._processes[-1][0] == _CALLER
+        return _CALLER in self._processes[-1][0]
 
     @contextmanager
     def staged(self):
@@ -101,8 +107,11 @@ class Simulation:
 
     def pause(self, *, in_body=False):
         """The innermost process is between two transactions, so others may get ahead of it."""
-        if connection.in_atomic_block:
-            return
+        if not connection.in_atomic_block:
+            # Others are no part of the fiber that this may be, nor of its context.
+            greenlet(self._let_others_act).switch(in_body)
+
+    def _let_others_act(self, in_body):
         with self.wire.bypassed():
             self._pauses += 1
             if not in_body and self.wire.is_due("pause"):
@@ -147,6 +156,9 @@ class Simulation:
         chosen = self.random.choice(ids)
         lane.TURN_SECONDS = self.random.choice([-1, 1e6])
         lane.BATCH_SECONDS = self.random.choice([0, 1e6, 1e6])
+        if self.concurrent:
+            self._work_on_many([x for x in ids if x == chosen or self.random.random() < 0.8])
+            return True
         for _delivery in range(self.random.choice([1, 1, 2])):
             with self._process(chosen) as stopping:
                 execution = None
@@ -156,8 +168,15 @@ class Simulation:
                     execute_on_worker(execution, stopping)
         return True
 
+    def _work_on_many(self, ids):
+        with self._process(*ids) as stopping:
+            executions = []
+            with suppress(OperationalError, InterfaceError):
+                executions = claims.claim_these(ids)
+            Crowd(self.random, stopping, self.groups).carry(executions, self._processes[-1][0])
+
     def _rescue(self, *frozen):
-        alive = {name for name, _ in self._processes}.difference(frozen)
+        alive = {name for names, _ in self._processes if names not in frozen for name in names}
         owned = Execution.objects.filter(token__isnull=False)
         lapsed = owned.exclude(in_caller=False, id__in=alive - {_CALLER})
         if not (lapsed.filter(in_caller=False) if _CALLER in alive else lapsed).update(
@@ -240,8 +259,8 @@ class Simulation:
         return False
 
     @contextmanager
-    def _process(self, name):
-        self._processes.append((name, stopping := threading.Event()))
+    def _process(self, *names):
+        self._processes.append((set(names), stopping := threading.Event()))
         try:
             with suppress(Killed, Interrupted), self.wire.process():
                 yield stopping

@@ -33,21 +33,21 @@ class AtomicCall:
         try:
             self._executor.journal.enclose(self._work)
         finally:
-            self._executor.sessions.tidy()
+            self._executor.runtime.sessions.tidy()
 
     def _work(self, seal: Seal) -> None:
-        executor, own = self._executor, self._executor.journal.connection
+        executor, own = self._executor, database.connection()
         if self._spread:
             self._record_again(seal)
             return
-        with Span(executor.sessions, own) as span:
+        with Span(executor.runtime.sessions, own) as span:
             self._perform(span)
             seal(span.chose_a_level)
         if set(span.written) - {own.alias}:
             self._spread = span.written
 
     def _perform(self, span: Span) -> None:
-        executor, own = self._executor, self._executor.journal.connection
+        executor, own = self._executor, database.connection()
         had, self._calls = own.connection, self._calls + 1
         try:
             self._answer = self._call()
@@ -65,7 +65,7 @@ class AtomicCall:
 
     def _record_again(self, seal: Seal) -> None:
         """The journal's commit failed after the others', and calling it again would write twice."""
-        if (alias := self._executor.journal.connection.alias) in self._spread:
+        if (alias := database.connection().alias) in self._spread:
             lost = f"Its writes to {alias!r} were lost after those to another database committed."
             raise Raised(ReactorError(lost), final=True)
         self._write(self._answer)

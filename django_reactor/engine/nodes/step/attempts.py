@@ -1,11 +1,13 @@
 """Tries a step's body, or one of its hooks, until it succeeds or runs out of attempts."""
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, nullcontext
 from functools import partial
 from itertools import chain
 from typing import Any, TypeVar
+
+from django.utils.functional import LazyObject
 
 from django_reactor import codec, events
 from django_reactor.codec import failures
@@ -16,7 +18,13 @@ from django_reactor.engine.bodies.raised import Raised
 from django_reactor.engine.executor import passes_through
 from django_reactor.engine.limits.limiter import Limiter
 from django_reactor.engine.nodes.step.atomic import MAX_LOST_CONNECTIONS, AtomicCall
-from django_reactor.engine.nodes.step.call import arguments_for, compute_arguments, invoke
+from django_reactor.engine.nodes.step.call import (
+    arguments_for,
+    compute_arguments,
+    invoke,
+    needs_of,
+    trees_for,
+)
 from django_reactor.engine.scope import Scope
 from django_reactor.state.answers import DONE, Answer, Halted, Wait
 from django_reactor.state.history import COMPLETED, FAILED, RUN, SKIPPED, SUCCESSES
@@ -47,14 +55,22 @@ class Attempts:
     ) -> None:
         self.scope, self.step, self.action, self.limiter = scope, step, action, limiter
         self.history = scope.history(step.name)
+        self.needs = needs_of(step, action, is_propagated=bool(scope.executor.surroundings.trees))
         self.result: codec.Tree = None
         self.failure: Failure | None = None
 
     def until_settled(self) -> Answer:
         answer = self._fail_if_it_overran() if self.history.records else None
         while answer is None:
-            answer = self._backoff() or (self.limiter and self.limiter.pace()) or self._attempt()
+            answer = self._backoff() or self._paced_attempt()
         return answer
+
+    def _paced_attempt(self) -> Answer | None:
+        if not (self.limiter and self.limiter.paces):
+            return self._attempt()
+        # The thread comes first, or bodies that were admitted apart might start together.
+        with self.scope.executor.runtime.reserving(self.needs):
+            return self.limiter.pace() or self._attempt()
 
     def _fail_if_it_overran(self) -> Answer | None:
         """A supervisor ended its process for that, and left the retry policy to be applied here."""
@@ -87,9 +103,9 @@ class Attempts:
         if history.arguments and self.action == RUN:
             record.arguments = codec.dumps(history.arguments)
         scope.executor.begin(record)
-        if events.step_started.is_heard() or events.step_finished.is_heard():
-            return self._conclude_aloud(record, arguments)
-        return self._conclude(record, arguments)
+        is_heard = events.step_started.is_heard() or events.step_finished.is_heard()
+        conclude = self._conclude_aloud if is_heard else self._conclude
+        return scope.executor.perform(partial(conclude, record, arguments), self.needs)
 
     def _conclude_aloud(self, record: Record, arguments: dict[str, Any]) -> Answer | None:
         execution, began = self.scope.executor.execution, time.perf_counter()
@@ -107,16 +123,19 @@ class Attempts:
             events.step_finished(execution, **about, **outcome, duration=duration)
 
     def _arguments(self) -> dict[str, Any]:
-        return self._propagated(partial(arguments_for, self.scope, self.step, self.action))
+        read = partial(arguments_for, self.scope, self.step, self.action)
+        return self._propagated(read, trees_for(self.scope, self.step))
 
-    def _propagated(self, function: Callable[[], T]) -> T:
-        """For what only reads rows or stores values, and so needs nothing but the propagators."""
+    def _propagated(self, function: Callable[[], T], of: Iterable[object]) -> T:
+        """For what only reads or stores these values, and so needs nothing but the propagators."""
         executor = self.scope.executor
-        return executor.host(function) if executor.surroundings.trees else function()
+        if executor.surroundings.trees:
+            return executor.host(function)
+        return executor.runtime.as_guest(function, None if self.step.check else of)
 
     def _conclude(self, record: Record, arguments: dict[str, Any]) -> Answer | None:
-        scope, connection = self.scope, self.scope.journal.connection
-        had = connection.connection
+        scope = self.scope
+        was_lost = scope.executor.runtime.sessions.loss_check()
         try:
             if self.step.atomic:
                 # A body that runs again, after a lost connection or a conflict, gets fresh copies.
@@ -132,7 +151,7 @@ class Attempts:
         except BaseException as error:
             if passes_through(error, self.action):
                 raise
-            if database.lost_connection(connection, error, had) and self._may_run_again():
+            if was_lost(error) and self._may_run_again():
                 record.failure = failures.dumps(
                     scope.failure_of(error, self.step.name, final=False)
                 )
@@ -148,20 +167,22 @@ class Attempts:
 
     def _invoke(self, record: Record, arguments: dict[str, Any]) -> object:
         """What the body or hook answered. A halt may have been raised."""
-        connection, started = self.scope.journal.connection, False
+        connection, started = database.connection(), False
 
         def body() -> object:
             nonlocal started
             started = True
             answer = invoke(self.scope, self.step, record, arguments)
-            # Asking for its class works out a lazy object, which must be done in here.
+            if issubclass(type(answer), LazyObject):
+                # Asking for its class works it out, which must be done in here.
+                self.scope.executor.runtime.sessions.serve(lambda: answer.__class__)
             _ = answer.__class__
             return answer
 
         under_test = connection.in_atomic_block and not self.step.atomic
         try:
             with database.sparing_test_case(connection) if under_test else _AS_IT_IS:
-                return self.scope.executor.host(body)
+                return self.scope.executor.surround(body)
         except BaseException as error:
             if passes_through(error, self.action):
                 raise
@@ -190,11 +211,14 @@ class Attempts:
     def _keep(self, record: Record, result: object) -> None:
         skipped = isinstance(result, Skipped)
         try:
-            if self.step.check and not skipped:
-                self.step.check.check({"return": result}, f"result of {self.step.name}")
+            if (check := self.step.check) and not skipped:
+                subject = f"result of {self.step.name}"
+                self.scope.executor.runtime.as_guest(
+                    partial(check.check, {"return": result}, subject)
+                )
             value = result.value if isinstance(result, Skipped) else result
             # Lazy parts are worked out now.
-            self.result = self._propagated(partial(codec.encode, value, "result"))
+            self.result = self._propagated(partial(codec.encode, value, "result"), [value])
             record.value = codec.dumps(self.result)
         except Exception as error:
             if passes_through(error, RUN):
@@ -206,6 +230,10 @@ class Attempts:
             self.limiter.release(periods="spend")
 
     def _fail(self, record: Record, error: BaseException, *, final: bool = False) -> Answer | None:
+        # An exception's text and a retry policy are the user's code.
+        return self.scope.executor.runtime.as_guest(partial(self._judge, record, error, final))
+
+    def _judge(self, record: Record, error: BaseException, final: bool) -> Answer | None:
         scope = self.scope
         retries = self.step.retries if self.action == RUN else self.step.undo_retries
         failed = 1 + self.history.failures(self.action, record.round)

@@ -1,5 +1,6 @@
 """One call of a body or a hook: its arguments, its `self`, and who may get in between."""
 
+import inspect
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -7,9 +8,12 @@ from functools import partial
 from types import AsyncGeneratorType, GeneratorType
 from typing import Any
 
+from django_reactor import codec
 from django_reactor.codec import values
 from django_reactor.definition.constructs.step import StepDefinition
+from django_reactor.engine.bodies.loop import can_be_shared
 from django_reactor.engine.bodies.prefetch import Prefetch
+from django_reactor.engine.runtime import Needs
 from django_reactor.engine.scope import Scope
 from django_reactor.errors import DefinitionError
 from django_reactor.state.history import COMPENSATE, RUN, UNDO
@@ -24,6 +28,24 @@ def compute_arguments(scope: Scope, step: StepDefinition) -> None:
     for name in step.computed:
         if name not in stored:
             stored[name] = scope.compute(step.arguments[name], name)
+
+
+def needs_of(step: StepDefinition, action: str, *, is_propagated: bool = False) -> Needs:
+    function = (step.body if action == RUN else step.hooks[action]).function.call
+    if not inspect.iscoroutinefunction(function):
+        return Needs.THREAD
+    # A function that is only marked as a coroutine runs code as it is called.
+    is_one = inspect.isfunction(function) and function.__code__.co_flags & inspect.CO_COROUTINE
+    # A transaction, or whatever a propagator sets, belongs to a thread.
+    has_a_thread = step.atomic or is_propagated or _interceptors
+    return Needs.LOOP if is_one and not has_a_thread and can_be_shared() else Needs.LOOP_AND_THREAD
+
+
+def trees_for(scope: Scope, step: StepDefinition) -> Iterator[codec.Tree]:
+    """All that `arguments_for` may read."""
+    yield from scope.history(step.name).arguments.values()
+    for name in (*step.arguments, step.name):
+        yield scope.results.get(name, scope.inputs.get(name))
 
 
 def arguments_for(scope: Scope, step: StepDefinition, action: str) -> dict[str, Any]:
@@ -88,10 +110,11 @@ def invoke(scope: Scope, step: StepDefinition, record: Record, arguments: dict[s
 def _invoke(scope: Scope, step: StepDefinition, record: Record, arguments: dict[str, Any]) -> Any:
     is_body = record.action == RUN
     callee = step.body if is_body else step.hooks[record.action]
-    function = callee.function.call
+    function, runtime = callee.function.call, scope.executor.runtime
     if callee.function.takes_self:
-        if callee.step_class:
-            instance = callee.step_class()
+        if kind := callee.step_class:
+            has_code = any("__init__" in vars(base) for base in kind.__mro__[:-1])
+            instance = runtime.sessions.serve(kind) if has_code else kind()
         else:
             instance = scope.plan.instance(scope.read)
             for name, value in arguments.items():
@@ -102,14 +125,14 @@ def _invoke(scope: Scope, step: StepDefinition, record: Record, arguments: dict[
         call = partial(function, instance, **arguments)
     else:
         call = partial(function, **arguments)
-    runtime, sessions = scope.executor.runtime, scope.executor.sessions
     timeout = step.timeout if is_body else step.undo_timeout
-    if callee.reads and (inputs := callee.reads & scope.inputs.keys()):
-        prefetch = Prefetch(instance, inputs, sessions)
-        with prefetch:
-            result = runtime.call(partial(prefetch.before, call), timeout, sessions)
+    reads = callee.reads & scope.inputs.keys() if callee.reads else ()
+    # One with no row in it needs no query.
+    if inputs := [name for name in reads if not codec.are_plain([scope.inputs[name]])]:
+        with Prefetch(instance, inputs, runtime.sessions).fetched():
+            result = runtime.call(call, timeout)
     else:
-        result = runtime.call(call, timeout, sessions)
+        result = runtime.call(call, timeout)
     if not is_body and isinstance(result, _LAZY):
         raise DefinitionError(
             f"The {record.action} hook {callee.function.name}() gave a generator, so its code did "

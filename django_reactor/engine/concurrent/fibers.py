@@ -1,0 +1,86 @@
+"""Executions take turns on one thread. Each is a greenlet, so the engine reads as if it blocked."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from contextvars import Context
+from queue import Empty, SimpleQueue
+from typing import Any, Generic, TypeVar
+
+from greenlet import getcurrent, greenlet
+
+from django_reactor import internals
+
+T = TypeVar("T")
+
+
+class Fiber(greenlet):
+    ready: "SimpleQueue[tuple[Fiber | None, object]]"
+
+    def wake(self, value: object = None) -> None:
+        """From any thread, once for each wait."""
+        self.ready.put((self, value))
+
+
+class Scheduler:
+    def __init__(self) -> None:
+        self._ready: SimpleQueue[tuple[Fiber | None, object]] = SimpleQueue()
+
+    def spawn(self, function: Callable[[], None], context: Context) -> None:
+        fiber = Fiber(lambda _: function())
+        fiber.ready, fiber.gr_context = self._ready, context
+        fiber.wake()
+
+    def interrupt(self) -> None:
+        """From any thread: end the wait of `run_ready`."""
+        self._ready.put((None, None))
+
+    def run_ready(self, patience: float) -> None:
+        """Give a turn to each fiber that is ready, waiting this long for the first."""
+        ready = self._ready
+        with suppress(Empty):
+            first = ready.get(timeout=patience)
+            for fiber, value in (first, *(ready.get() for _ in range(ready.qsize()))):
+                if fiber is not None:
+                    fiber.switch(value)
+
+
+def in_a_fiber() -> bool:
+    return type(getcurrent()) is Fiber
+
+
+def waiter() -> tuple[Callable[[Any], None], Callable[[], Any]]:
+    """How to wake this fiber or thread with a value, and how it waits for that."""
+    current: Any = getcurrent()
+    if type(current) is Fiber:
+        return current.wake, current.parent.switch  # type: ignore[union-attr]
+    box: SimpleQueue[Any] = SimpleQueue()
+    return box.put, box.get
+
+
+class Errand(Generic[T]):
+    """A call that another thread makes in this context, while its owner waits."""
+
+    __slots__ = ("_context", "_error", "_function", "_result", "wait", "wake")
+
+    def __init__(self, function: Callable[[], T]) -> None:
+        self._function, self._context = function, getcurrent().gr_context
+        self._error: BaseException | None = None
+        self.wake, self.wait = waiter()
+
+    def run(self) -> None:
+        # The context itself, not a copy, so that what one call sets another can reset.
+        here = getcurrent()
+        own, here.gr_context = here.gr_context, self._context
+        try:
+            internals.adopt_locals()
+            self._result = self._function()
+        except BaseException as error:
+            self._error = error
+        finally:
+            here.gr_context = own
+
+    def result(self) -> T:
+        error, self._error = self._error, None
+        if error is not None:
+            raise error
+        return self._result

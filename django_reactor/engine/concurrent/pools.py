@@ -1,0 +1,68 @@
+"""Threads and connections that executions borrow, first come first served."""
+
+import math
+import threading
+import time
+from collections import deque
+from collections.abc import Callable
+from typing import Any, Generic, TypeVar
+
+T = TypeVar("T")
+
+
+class Pool(Generic[T]):
+    """Each is made when it is first needed, and the one that was used last is lent first."""
+
+    def __init__(self, make: Callable[[], T], size: float = math.inf) -> None:
+        self.size, self._make = size, make
+        self.made: list[T] = []
+        self.released_at = time.monotonic()
+        self._idle: list[T] = []
+        #: Whom to tell, since when it waits, and until when.
+        self._waiting: deque[tuple[Callable[[Any], object], float, float]] = deque()
+        self._lock = threading.Lock()
+
+    @property
+    def longest_wait(self) -> float:
+        if not self._waiting:
+            return 0
+        with self._lock:
+            return time.monotonic() - self._waiting[0][1] if self._waiting else 0
+
+    def ask(self, tell: Callable[[Any], object], patience: float = math.inf) -> None:
+        """`tell` gets one, now or in the thread that releases it, or None from `turn_away`."""
+        with self._lock:
+            if self._idle:
+                item = self._idle.pop()
+            elif len(self.made) < self.size:
+                self.made.append(item := self._make())
+            else:
+                now = time.monotonic()
+                self._waiting.append((tell, now, now + patience))
+                return
+        tell(item)
+
+    def release(self, item: T) -> None:
+        with self._lock:
+            self.released_at = time.monotonic()
+            if not self._waiting:
+                self._idle.append(item)
+                return
+            tell = self._waiting.popleft()[0]
+        tell(item)
+
+    def grow(self) -> None:
+        """By one, which is there at once."""
+        with self._lock:
+            self.size = max(self.size, len(self.made) + 1)
+            self.made.append(item := self._make())
+        self.release(item)
+
+    def turn_away(self, *, everyone: bool) -> None:
+        """Those whose patience has run out."""
+        with self._lock:
+            now, waiting = math.inf if everyone else time.monotonic(), self._waiting
+            self._waiting = deque(x for x in waiting if x[2] > now)
+        for tell, _, until in waiting:
+            if until <= now:
+                tell(None)

@@ -1,0 +1,125 @@
+"""When a process looks for due executions, and how many it takes: only what it can start soon."""
+
+import math
+import time
+from collections import deque
+from collections.abc import Sequence
+
+from django_reactor import notifiers
+from django_reactor.definition.constructs.step import StepDefinition
+from django_reactor.definition.plan import Plan
+from django_reactor.definition.registry import all_plans
+from django_reactor.engine.nodes.step.call import needs_of
+from django_reactor.engine.runtime import Needs
+from django_reactor.models import Execution
+from django_reactor.state.history import RUN
+from django_reactor.storage.scheduling import claims
+from django_reactor.surroundings import propagators
+from django_reactor.worker.quarantine import Quarantine
+
+#: While no hint can be expected.
+POLL_EVERY = 0.04
+#: While work keeps coming. It costs less than a job for each run, and gathers runs for a commit.
+_STREAM_EVERY = 0.008
+_STREAM_FROM = 3
+_MOST_AT_ONCE = 500
+#: How far down a queue a process looks for what it can start, if it cannot take the first.
+_LOOK_AHEAD = 1000
+
+
+class Claimer:
+    def __init__(self, queues: Sequence[str], concurrency: int) -> None:
+        self.quarantine = Quarantine()
+        self._queues, self._concurrency = deque(queues), concurrency
+        self._names = queues
+        #: Other threads add to these.
+        self._due, self._may_have_suspects = {*queues}, True
+        self.is_streaming = False
+        self._poll_at = self._look_ahead_at = 0.0
+        self._has_threads = True
+        self._threadless: frozenset[str] = frozenset()
+        if not propagators():
+            self._threadless = frozenset(plan.name for plan in all_plans() if _floats(plan))
+
+    @property
+    def next_look(self) -> float:
+        """By the monotonic clock, unless a hint comes or room is made before that."""
+        if self._has_threads:
+            return 0 if self._due else self._poll_at
+        return self._look_ahead_at if self._threadless else math.inf
+
+    def needs_a_thread(self, execution: Execution) -> bool:
+        return execution.reactor not in self._threadless
+
+    def hint(self, queue: str | None) -> None:
+        """From any thread. None is for any queue, and for suspects."""
+        self._due.update([queue] if queue else self._names)
+        self._may_have_suspects |= queue is None
+
+    def claim(self, found: list[Execution], room: int, on_threads: int) -> None:
+        """Adds to `found`, so that an error loses nothing that has been claimed."""
+        self._room, self._on_threads = min(room, _MOST_AT_ONCE), on_threads
+        self._has_threads, now = on_threads > 0, time.monotonic()
+        if not self._has_threads and not self._threadless:
+            return
+        self._claim_suspects(found)
+        if self.quarantine.is_closed:
+            return
+        if self._has_threads:
+            self._claim_the_first(found, now)
+        if self._threadless and self._on_threads <= 0 < self._room and now >= self._look_ahead_at:
+            before = len(found)
+            for queue in self._queues:
+                ids = claims.first_of(queue, self._threadless, self._room, within=_LOOK_AHEAD)
+                self._count(found, claims.claim_these(ids))
+            self._look_ahead_at = now + (_STREAM_EVERY if len(found) > before else POLL_EVERY)
+
+    def _claim_the_first(self, found: list[Execution], now: float) -> None:
+        queues, before = [*self._queues], len(found)
+        if is_polling := now >= self._poll_at:
+            is_sure = self.is_streaming and len(queues) == 1
+            self._due.update(queues if is_sure else claims.busy_queues(queues))
+        if not is_polling and not self._due:
+            return
+        self._queues.rotate()  # They take turns at the front, so that a busy one starves no other.
+        for queue in queues:
+            if queue in self._due and (limit := min(self._room, self._on_threads)) > 0:
+                self._due.remove(queue)  # First, since a hint may come meanwhile.
+                self._count(found, claimed := claims.claim_next(queue, limit, suspects=False))
+                if len(claimed) == limit:
+                    self._due.add(queue)
+                    self._on_threads = 0
+        self.is_streaming = len(found) - before >= (1 if self.is_streaming else _STREAM_FROM)
+        is_deaf = any(notifiers.for_queue(queue).is_losing_hints() for queue in queues)
+        pause = _STREAM_EVERY if self.is_streaming else POLL_EVERY if is_deaf else math.inf
+        self._poll_at = now + pause
+
+    def _claim_suspects(self, found: list[Execution]) -> None:
+        quarantine = self.quarantine
+        if self._may_have_suspects:
+            self._may_have_suspects = False
+            length = max(self._concurrency, _LOOK_AHEAD)
+            quarantine.see(x for queue in self._queues for x in claims.suspects(queue, length))
+        if quarantine.knows_suspects:
+            claimed = claims.claim_these(quarantine.choose(self._takes_one))
+            found += claimed
+            for suspect in claimed:
+                quarantine.admit(suspect)
+
+    def _takes_one(self, reactor: str) -> bool:
+        needs_a_thread = reactor not in self._threadless
+        if self._room <= 0 or (needs_a_thread and self._on_threads <= 0):
+            return False
+        self._room -= 1
+        self._on_threads -= needs_a_thread
+        return True
+
+    def _count(self, found: list[Execution], claimed: list[Execution]) -> None:
+        found += claimed
+        self._room -= len(claimed)
+        self._on_threads -= len(claimed)
+
+
+def _floats(plan: Plan) -> bool:
+    steps = (step for _, step in plan.all_steps() if isinstance(step, StepDefinition))
+    return all(needs_of(step, RUN) is Needs.LOOP for step in steps)

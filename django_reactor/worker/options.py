@@ -1,0 +1,22 @@
+"""What `reactor_worker` was asked for."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+DEFAULT_CONCURRENCY = 100
+
+
+@dataclass(frozen=True)
+class WorkerOptions:
+    queues: Sequence[str]
+    processes: int = 1
+    #: These three are for each process.
+    threads: int = 1
+    concurrency: int = DEFAULT_CONCURRENCY
+    megabytes: int | None = None
+    burst: bool = False
+
+    @property
+    def slots(self) -> int:
+        """The most runs and jobs that a process has at once."""
+        return self.concurrency + self.threads
