@@ -47,6 +47,8 @@ class Runtime(ABC):
 
     #: Whether a wait gives up the lease. Otherwise this process blocks, and cannot count on lanes.
     parks: ClassVar[bool]
+    #: Counted only where others use the process meanwhile.
+    seconds_in_bodies = 0.0
 
     def __init__(self, stopping: threading.Event | None = None) -> None:
         self._stopping = stopping

@@ -74,16 +74,14 @@ def test_ten_thousand_elements_on_several_workers_are_one_event_for_each_bug(sen
 
 
 @EITHER_WAY
-def test_a_crash_of_the_job_is_one_event(sentry):
+def test_a_crash_of_a_run_is_one_event(sentry):
     run = Buggy(how="exit").start()
     worker = sentry.command("reactor_worker", "--burst")
     assert worker.wait() == 0
     assert run.refresh().succeeded
     assert sentry.classes == ["SystemExit"]
-    queue = django_rq.get_queue()
-    [job] = map(queue.fetch_job, queue.failed_job_registry.get_job_ids())
-    assert f"SystemExit: Enough of {STARS}." in job.latest_result().exc_string
-    assert_no_secret(sentry.text, worker.output, job.latest_result().exc_string)
+    assert f"SystemExit: Enough of {STARS}." in worker.output
+    assert_no_secret(sentry.text, worker.output)
 
 
 def test_so_it_is_under_a_stock_rqworker(sentry, eventually):
@@ -91,7 +89,10 @@ def test_so_it_is_under_a_stock_rqworker(sentry, eventually):
     worker = sentry.command("rqworker", "--burst")
     eventually(lambda: "done, quitting" in worker.output)
     assert sentry.classes == ["SystemExit"]
-    assert_no_secret(sentry.text, worker.output)
+    queue = django_rq.get_queue()
+    [job] = map(queue.fetch_job, queue.failed_job_registry.get_job_ids())
+    assert f"SystemExit: Enough of {STARS}." in job.latest_result().exc_string
+    assert_no_secret(sentry.text, worker.output, job.latest_result().exc_string)
 
 
 def test_and_with_redis_down_where_the_worker_lives_on(sentry, redis_server):

@@ -1,6 +1,7 @@
 """Runs a coroutine on another thread's loop, while this thread serves its `sync_to_async` calls."""
 
 import asyncio
+import time
 from collections.abc import Awaitable, Callable
 from concurrent.futures import Future, InvalidStateError
 from contextlib import suppress
@@ -29,6 +30,7 @@ class Visit:
         self._offspring = loops.Offspring()
         self._over: Future[None] = Future()
         self._task: asyncio.Task[None] | None = None
+        self.began = time.monotonic()
         self._result: Any = None
         self._error: BaseException | None = None
 
@@ -99,6 +101,7 @@ class Visit:
             internals.hide_task(self._task)
 
     async def _main(self, function: Callable[[], Awaitable[Any]]) -> None:
+        self.began = time.monotonic()
         internals.send_sync_calls_to(self._executor)
         loops.offspring.set(self._offspring)
         try:

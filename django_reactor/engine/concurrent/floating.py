@@ -1,6 +1,7 @@
 """An `async def` body that has no thread: it borrows one, and connections, for each sync call."""
 
 import threading
+import time
 from collections import deque
 from collections.abc import Awaitable, Callable, Iterator, Mapping
 from concurrent.futures import Future
@@ -48,6 +49,8 @@ class Floating(Sessions):
         super().__init__(())
         self._household, self._show_pause = household, show_pause
         self.visit: Visit | None = None
+        #: How long the body took.
+        self.seconds = 0.0
         self._deadline: Deadline | None = None
         self._wrappers: list[Wrapper] = []
         self._lock = threading.Lock()
@@ -100,6 +103,7 @@ class Floating(Sessions):
                 self._close(ended)
             else:
                 self._pause(True)  # Its fiber's turn may be long in coming.
+                self.seconds = time.monotonic() - visit.began
                 wake(None)
 
         visit = self.visit = Visit(None, _Door(self._submit))

@@ -182,13 +182,14 @@ class ConcurrentRuntime(WorkerRuntime):
 
     def _floating(self, attempt: Callable[[], T]) -> T:
         self._household.demand.forget(self)
-        self.sessions = Floating(self._household, self._display.pause)
+        floating = self.sessions = Floating(self._household, self._display.pause)
         self.called_at = time.monotonic()
         self._display.enter(0)
         try:
             return attempt()
         finally:
             self._display.leave()
+            self.seconds_in_bodies += floating.seconds
             self.sessions, self.called_at = Seat.sessions, math.inf
 
     def _in_a_body(self, seat: GuestSeat, attempt: Callable[[], T]) -> T:
@@ -199,6 +200,7 @@ class ConcurrentRuntime(WorkerRuntime):
             return attempt()
         finally:
             self._display.leave()
+            self.seconds_in_bodies += time.monotonic() - self.called_at
             self.called_at = math.inf
             for token in borrowed:
                 token.var.reset(token)

@@ -14,6 +14,7 @@ from django_reactor.definition import registry
 from django_reactor.definition.constructs.map import MapDefinition
 from django_reactor.engine import deploys
 from django_reactor.engine.executor import Executor
+from django_reactor.engine.executors import pacing
 from django_reactor.engine.nodes.map.elements import Elements
 from django_reactor.engine.runtime import Runtime
 from django_reactor.state.answers import DONE, FOR_A_WORKER, Answer, Failed, Halted, Wait
@@ -26,11 +27,6 @@ from django_reactor.storage.scheduling import claims, requests
 if TYPE_CHECKING:
     from django_reactor.models import Execution
 
-#: Slow elements are taken singly, so that all workers share them, and quick ones many at a time.
-BATCH_SECONDS = 0.1
-MAX_BATCH = 250
-#: After this long a lane goes to the back of the queue, so that a large map starves no other.
-TURN_SECONDS = 0.5
 _STOPS = int(Request.HALT | Request.DRAIN)
 _LETTING_GO = {"lane": None, "due_at": None, "parked": ""}
 
@@ -40,6 +36,7 @@ class LaneExecutor(Executor):
         self.run_id, self.setup = lane.run_id, LaneSetup.loads(lane.setup)
         super().__init__(lane, runtime, self.setup.surroundings)
         self.batch: deque[Element] = deque()
+        self._pace = pacing.Pace((self.run_id, lane.parent_path))
         self._throttled_by: str | None = None
         self._set_a_timer = False
 
@@ -88,9 +85,9 @@ class LaneExecutor(Executor):
         return True
 
     def _has_had_its_turn(self, seconds: float) -> bool:
-        if seconds > TURN_SECONDS:
+        if seconds > self._pace.turn_seconds:
             return True
-        return seconds > BATCH_SECONDS / 2 and claims.a_run_is_due(self.execution.queue)
+        return seconds > pacing.BATCH_SECONDS / 2 and claims.a_run_is_due(self.execution.queue)
 
     def _elements(self) -> Elements:
         execution, setup = self.execution, self.setup
@@ -108,12 +105,16 @@ class LaneExecutor(Executor):
             map_ = self.map = maps.get(self.run_id, self.execution.parent_path)
             if map_.stopped and map_.round is None:
                 return []
-            batch = lanes.take(map_, self.execution.id, self.setup.size)
+            own, all_lanes = self.execution, lanes.live(self.run_id, map_.path)
+            count = self._pace.share(self.setup.size, lanes.untaken(map_), len(all_lanes))
+            batch = lanes.take(map_, own.id, count)
             indexes = [element.index for element in batch]
             self.setup.batch = [min(indexes), max(indexes)] if batch else None
             self.journal.set(setup=self.setup.dumps())
             if batch:
-                lanes.top_up(map_, step.concurrency, self.execution)
+                here = sum(lane.owner == own.owner for lane in all_lanes if lane.token)
+                width = step.concurrency if self._pace.wants_another(here) else 1
+                lanes.top_up(map_, width, own, all_lanes)
                 self._report_timers()
             return batch
 
@@ -127,18 +128,19 @@ class LaneExecutor(Executor):
 
     def _work_through_batch(self, elements: Elements) -> Wait | None:
         began, done, nap = time.monotonic(), 0, None
+        self.runtime.seconds_in_bodies = 0
         while self.batch and not nap and not self.execution.requests & _STOPS:
             nap = self._work_on(elements, self.batch.popleft())
             done += 1
-            if time.monotonic() - began > 3 * BATCH_SECONDS:
+            if time.monotonic() - began > 3 * self._pace.batch_seconds:
                 break
         if self.batch:
             # These elements have turned out slow, so other lanes should have the rest.
             self.journal.commit()
             self.journal.transact(self._give_back)
             self.batch.clear()
-        fitting = int(done * BATCH_SECONDS / max(time.monotonic() - began, 1e-6))
-        self.setup.size = max(1, min(fitting, 4 * done, MAX_BATCH))
+        seconds = time.monotonic() - began
+        self.setup.size = self._pace.next_size(done, seconds, self.runtime.seconds_in_bodies)
         return nap
 
     def _work_on(self, elements: Elements, element: Element) -> Wait | None:

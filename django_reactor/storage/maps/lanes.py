@@ -21,6 +21,8 @@ if TYPE_CHECKING:
     from django_reactor.models import ElementOutcome, Execution, Map
 
 _PENDING = ElementStatus.PENDING.value
+#: Unless its `concurrency` asks for more.
+_MOST_LANES = 256
 
 
 @dataclass(frozen=True, slots=True)
@@ -66,22 +68,21 @@ def stop(lanes: "list[Execution]", request: Request) -> bool:
     return at_work
 
 
-def top_up(map_: "Map", width: int | None, template: "Execution") -> None:
-    """Keep one lane waiting for a worker while there is work and room.
+def top_up(map_: "Map", width: int | None, template: "Execution", lanes: "list[Execution]") -> None:
+    """Keep one lane waiting for a worker, besides these, while there is work and room.
 
     Each lane that gets a worker adds the next, so a fan-out grows to the workers that are free and
     never puts more than a lane or two ahead of other runs.
     """
-    lanes, setup = live(map_.execution_id, map_.path), LaneSetup.loads(template.setup)
+    setup = LaneSetup.loads(template.setup)
     # Across a deploy, some would borrow a lock while others took it, and both get in.
     if outdated := [x for x in lanes if LaneSetup.loads(x.setup).held != setup.held]:
         if stop(outdated, Request.HALT):
             return
         lanes = [lane for lane in lanes if lane not in outdated]
-    if (width and len(lanes) >= width) or any(lane.token is None for lane in lanes):
+    if len(lanes) >= (width or _MOST_LANES) or any(lane.token is None for lane in lanes):
         return
-    untaken = map_.size - map_.cursor if map_.round is None else map_.cursor
-    if untaken or _due(map_).exists():
+    if untaken(map_) or _due(map_).exists():
         copied = ("reactor", "queue", "parent_element_id", "inputs", "outline", "trace_context")
         lane = tables.Execution(
             kind=Kind.LANE.value,
@@ -96,6 +97,10 @@ def top_up(map_: "Map", width: int | None, template: "Execution") -> None:
         )
         lookups.insert(lane)
         announcements.now_due(lane)
+
+
+def untaken(map_: "Map") -> int:
+    return map_.size - map_.cursor if map_.round is None else map_.cursor
 
 
 def order(map_: "Map") -> str:

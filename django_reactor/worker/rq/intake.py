@@ -4,7 +4,6 @@ import math
 import threading
 from collections.abc import Sequence
 from contextlib import suppress
-from uuid import UUID
 
 import django_rq
 from django.conf import settings
@@ -24,7 +23,7 @@ from django_reactor.worker.dispatcher import Dispatcher
 from django_reactor.worker.intake import Intake
 from django_reactor.worker.maintenance import TICK
 from django_reactor.worker.options import WorkerOptions
-from django_reactor.worker.rq.worker import ReactorWorker, is_ours
+from django_reactor.worker.rq.worker import ReactorWorker, execution_named_by
 from django_reactor.worker.trouble import Trouble
 
 _REPORT_EVERY = 1.0
@@ -99,7 +98,7 @@ class RQIntake(Intake):
                 taken = self._workers[0].next_job(_GLANCE)
             else:
                 taken = None
-            if taken and is_ours(taken[0]):
+            if taken and execution_named_by(taken[0]):
                 self._pass_on(*taken)
             elif taken:
                 seat, lent = None, seat or dispatcher.lend_a_seat(TICK)
@@ -146,7 +145,7 @@ class RQIntake(Intake):
         return next((x for x in self._workers if not x.is_busy), self._workers[0])
 
     def _is_in_flight(self, job: Job | None) -> bool:
-        named = job and UUID(job.args[0])
+        named = job and execution_named_by(job)
         return any(post.execution.id == named for post in self.dispatcher.posts.copy())
 
     def _end_the_show(self) -> None:

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from datetime import datetime
 from typing import cast
+from uuid import UUID
 
 import django_rq
 from django_rq.workers import get_exception_handlers
@@ -124,8 +125,9 @@ class ReactorWorker(SimpleWorker):
         worker_registration.register(self, pipeline)
 
 
-def is_ours(job: Job) -> bool:
-    try:
-        return job.func_name == JOB_FUNCTION
-    except DeserializationError:
-        return False
+def execution_named_by(job: Job) -> UUID | None:
+    """None unless it is one of ours, and well formed. RQ deals with any other."""
+    with suppress(DeserializationError, ValueError, LookupError, AttributeError):
+        if job.func_name == JOB_FUNCTION:
+            return UUID(job.args[0])
+    return None

@@ -11,7 +11,7 @@ import django_rq
 import pytest
 
 from django_reactor.engine.execute import execute_on_worker
-from django_reactor.engine.executors import lane
+from django_reactor.engine.executors import pacing
 from django_reactor.models import Execution
 from django_reactor.storage.scheduling import claims
 from tests.engine.scenarios.modes import assert_did, did, element_statuses, outstanding, paths
@@ -150,8 +150,8 @@ def test_a_caller_undoes_a_fan_out_that_no_worker_is_left_to_finish(drained):
 def test_a_lane_gives_way_after_its_batch_only_if_a_run_is_waiting(
     drained, monkeypatch, rival, done
 ):
-    monkeypatch.setattr(lane, "BATCH_SECONDS", 0)
-    monkeypatch.setattr(lane, "TURN_SECONDS", 1e6)
+    monkeypatch.setattr(pacing, "BATCH_SECONDS", 0)
+    monkeypatch.setattr(pacing, "TURN_SECONDS", 1e6)
     run = s.CheapFanOut(items=[1] * 5).start()
     execute_on_worker(claims.claim(run.id), Event())
     if rival:

@@ -18,7 +18,7 @@ from greenlet import greenlet
 from django_reactor import InvalidState, Run, models, notifiers
 from django_reactor.definition import registry
 from django_reactor.engine.execute import execute_on_worker
-from django_reactor.engine.executors import lane
+from django_reactor.engine.executors import pacing
 from django_reactor.models import Execution, Interrupt, StepRecord
 from django_reactor.notifiers.polling import PollingNotifier
 from django_reactor.storage.db.database import Now
@@ -83,7 +83,7 @@ class Simulation:
                 patch.dict(registry._plans),
                 notifiers.replaced(_Notifier(self._while_caller_waits)),
                 patch.object(rescue, "beat_interval", lambda: 0),
-                patch.multiple(lane, TURN_SECONDS=0, BATCH_SECONDS=0),
+                patch.multiple(pacing, TURN_SECONDS=0, BATCH_SECONDS=0),
                 self.wire.installed(),
             ):
                 stack.enter_context(manager)
@@ -154,8 +154,8 @@ class Simulation:
         if not (ids := list(due.values_list("id", flat=True))):
             return False
         chosen = self.random.choice(ids)
-        lane.TURN_SECONDS = self.random.choice([-1, 1e6])
-        lane.BATCH_SECONDS = self.random.choice([0, 1e6, 1e6])
+        pacing.TURN_SECONDS = self.random.choice([-1, 1e6])
+        pacing.BATCH_SECONDS = self.random.choice([0, 1e6, 1e6])
         if self.concurrent:
             self._work_on_many([x for x in ids if x == chosen or self.random.random() < 0.8])
             return True

@@ -63,7 +63,7 @@ class FanOut:
         return None
 
     def _keep_lanes_going(self) -> Wait | None:
-        lanes.top_up(self.map, self.step.concurrency, self._lane_template())
+        lanes.top_up(self.map, self.step.concurrency, self._lane_template(), self._lanes())
         left = lanes.survey(self.map)
         until = None if left.due_in is None else self.scope.executor.runtime.now() + left.due_in
         if Status.BLOCKED in left.parked and not (Status.WAITING in left.parked and until):
