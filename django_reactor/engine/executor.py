@@ -181,6 +181,8 @@ class Executor(ABC):
     def _parked(self, wait: Wait) -> dict[str, object]:
         """The columns of an execution that waits."""
         due = None if wait.until is None else FromNow(max(0, wait.until - self.runtime.now()))
+        if wait.queued_since:
+            due = FromNow(min(0, wait.queued_since - self.runtime.now()))
         return {"due_at": due, "waiting_for": wait.reason, "stranded_at": self._stranded_at}
 
     def _give_up(self, error: BaseException) -> None:

@@ -45,6 +45,8 @@ class Wait:
     failure: Failure | None = None
     #: The rate limit that refused it.
     throttle: str | None = None
+    #: For one that is due at once: its place in the queue, if not the last.
+    queued_since: float | None = None
 
 
 Answer = Ended | Repeat | Failed | Halted | Wait

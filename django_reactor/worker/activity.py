@@ -23,11 +23,12 @@ class Slot(ctypes.Structure):
         ("is_taken", ctypes.c_bool),
         ("is_in_a_call", ctypes.c_bool),
         ("is_paused", ctypes.c_bool),
+        ("blocks_the_loop", ctypes.c_bool),
         ("locks_sqlite", ctypes.c_bool),  # Kept up only while it has a timeout.
         ("_holds_a_lease", ctypes.c_bool),
         ("_execution_id", _Id),
         ("_token", _Id),
-        ("native_id", ctypes.c_uint64),  # Of the thread that makes the call, or else 0.
+        ("native_id", ctypes.c_uint64),  # Of the thread that makes the call, or 0 for the loop.
         ("calls", ctypes.c_uint32),  # Tells one call that has a timeout from the next.
         ("timeout", ctypes.c_double),  # Of the call in progress, or else 0.
     )
@@ -65,8 +66,11 @@ class Slot(ctypes.Structure):
     def pause(self, is_paused: bool) -> None:
         self.is_paused = is_paused
 
+    def start_the_clock_again(self) -> None:
+        self.calls += 1
+
     def clear(self) -> None:
-        self._holds_a_lease = self.is_in_a_call = self.is_taken = False
+        self._holds_a_lease = self.is_in_a_call = self.blocks_the_loop = self.is_taken = False
         self.timeout = 0
 
 

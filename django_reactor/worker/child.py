@@ -125,10 +125,19 @@ class Child:
             elif hog is None and self._still_for > config().very_long:
                 self._kill(None)  # As after a crash, they are tried apart.
             return
-        has_lock = any(self.board.slots[place].locks_sqlite for place in overdue)
+        slots, can_end, culprits = self.board.slots, self.working, self.overdue(grace=0)
+        if blockers := {x for x in can_end if slots[x].blocks_the_loop}:
+            # The others on the loop are as little at fault, and cannot end before it does.
+            held_up = {x for x in can_end if slots[x].is_in_a_call and not slots[x].native_id}
+            held_up -= blockers
+            can_end, culprits = (
+                can_end - held_up,
+                {x: culprits[x] for x in culprits.keys() - held_up},
+            )
+        has_lock = any(slots[place].locks_sqlite for place in overdue)
         patience = _BESIDE_A_LOCK if has_lock else config().very_long
-        if self.working <= overdue.keys() or self._overdue_for > patience:
-            self._kill(self.overdue(grace=0))
+        if can_end <= overdue.keys() or self._overdue_for > patience:
+            self._kill(culprits)
 
     def _kill(self, timed_out: dict[int, float] | None) -> None:
         self.timed_out = timed_out

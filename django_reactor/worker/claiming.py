@@ -37,9 +37,11 @@ class Claimer:
         self.is_streaming = False
         self._poll_at = self._look_ahead_at = 0.0
         self._has_threads = True
-        self._threadless: frozenset[str] = frozenset()
-        if not propagators():
-            self._threadless = frozenset(plan.name for plan in all_plans() if _floats(plan))
+        #: The reactors whose bodies need no thread, and those of them that it would take just now.
+        self._floating = {plan.name for plan in all_plans() if _floats(plan) and not propagators()}
+        self._threadless = self._floating
+        #: Their runs have come to need a thread all the same, as for a hook, and found none.
+        self._shunned: set[str] = set()
 
     @property
     def next_look(self) -> float:
@@ -49,17 +51,28 @@ class Claimer:
         return self._look_ahead_at if self._threadless else math.inf
 
     def needs_a_thread(self, execution: Execution) -> bool:
-        return execution.reactor not in self._threadless
+        return execution.reactor not in self._floating
+
+    def shun(self, reactor: str) -> None:
+        """Until a thread is free."""
+        self._shunned.add(reactor)
 
     def hint(self, queue: str | None) -> None:
         """From any thread. None is for any queue, and for suspects."""
         self._due.update([queue] if queue else self._names)
         self._may_have_suspects |= queue is None
 
-    def claim(self, found: list[Execution], room: int, on_threads: int) -> None:
+    def claim(
+        self, found: list[Execution], room: int, on_threads: int, *, on_the_loop: bool
+    ) -> None:
         """Adds to `found`, so that an error loses nothing that has been claimed."""
         self._room, self._on_threads = min(room, _MOST_AT_ONCE), on_threads
         self._has_threads, now = on_threads > 0, time.monotonic()
+        if self._has_threads:
+            self._shunned.clear()
+        self._threadless = self._floating if on_the_loop else set()
+        if self._shunned:
+            self._threadless = self._threadless - self._shunned
         if not self._has_threads and not self._threadless:
             return
         self._claim_suspects(found)

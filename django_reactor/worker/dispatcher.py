@@ -56,6 +56,7 @@ class Dispatcher:
         self.listening = threading.Event()
         #: Whether an operator has asked workers to take nothing for now.
         self.is_suspended = False
+        self.loop_is_blocked = False
         #: The seats of the project's own jobs.
         self._lent: set[GuestSeat] = set()
         #: Suspects that wait for the others to end, each with its lease, and until when.
@@ -130,7 +131,6 @@ class Dispatcher:
         if (
             room <= 0
             or not self.is_open
-            or household.desks.longest_wait > SOON
             or (self._trouble.ongoing and time.monotonic() < self._resting_until)
         ):
             self._listen(False)
@@ -138,7 +138,8 @@ class Dispatcher:
         found: list[Execution] = []
         with self._trouble.survived():
             self._health.refresh()
-            claimer.claim(found, room, self._room_on_threads())
+            on_the_loop = not self.loop_is_blocked and household.desks.longest_wait < SOON
+            claimer.claim(found, room, self._room_on_threads(), on_the_loop=on_the_loop)
         for execution in found:
             self._admit(execution)
         if self._trouble.ongoing:
@@ -159,7 +160,9 @@ class Dispatcher:
     def _admit(self, execution: Execution) -> None:
         slot = self._board.take()
         slot.hold(execution.id, cast(UUID, execution.token))
-        post = Post(execution, slot, ConcurrentRuntime(self._household, self._stopping, slot))
+        post = Post(
+            execution, slot, ConcurrentRuntime(execution, self._household, self._stopping, slot)
+        )
         self.posts.add(post)
         if execution.crashes < ALONE_AFTER:
             self._start(post)
@@ -187,5 +190,7 @@ class Dispatcher:
                 execute_reporting_crashes(post.execution, post.runtime)
         finally:
             self.posts.remove(post)
+            if post.runtime.found_no_room:
+                self._claimer.shun(post.execution.reactor)
             self._board.give_back(post.slot)
             self._claimer.quarantine.discharge(post.execution)

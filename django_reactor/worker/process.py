@@ -12,6 +12,7 @@ from django.db import connections
 
 from django_reactor.engine.concurrent.seats import GuestSeat
 from django_reactor.storage.db.lifeline import Lifeline
+from django_reactor.worker import stalls
 from django_reactor.worker.activity import Activity
 from django_reactor.worker.dispatcher import Dispatcher
 from django_reactor.worker.maintenance import TICK, Timers, keep_pruning
@@ -54,6 +55,7 @@ class WorkerProcess:
         helpers = [
             _start("reports", partial(self._intake.keep_open, finished)),
             _start("timers", partial(self._keep_time, finished)),
+            _start("stalls", partial(self._look_for_stalls, finished)),
             _start("pruning", partial(keep_pruning, self._stopping)),
         ]
         dispatched: Future[None] = Future()
@@ -75,6 +77,11 @@ class WorkerProcess:
         except BaseException as error:
             dispatched.set_exception(error)
         self._seat.give(None)
+
+    def _look_for_stalls(self, finished: threading.Event) -> None:
+        watched = stalls.Stalls(self._dispatcher)
+        while not finished.wait(stalls.LOOK_EVERY):
+            watched.look()
 
     def _keep_time(self, finished: threading.Event) -> None:
         with closing(Lifeline("timers")) as lifeline, lifeline.in_use():

@@ -25,7 +25,7 @@ class Stragglers:
                 post.slot.locks_sqlite = any(
                     x.vendor == "sqlite" and in_transaction(x) for x in databases
                 )
-            elif (called_at := post.runtime.called_at) < long_ago:
+            elif (called_at := post.runtime.watch.called_at) < long_ago:
                 calls.add(call := (post, called_at))
                 if call not in self._reported and (current := post.execution.current):
                     _log(post, Record.from_flight(current))
@@ -39,5 +39,5 @@ def _log(post: Post, record: Record) -> None:
         record.action,
         record.path,
         config().very_long,
-        post.runtime.stack().rstrip(),
+        post.runtime.watch.stack().rstrip(),
     )

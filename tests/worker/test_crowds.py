@@ -12,6 +12,7 @@ from django.utils import timezone, translation
 
 from django_reactor import Run
 from django_reactor.models import Execution, StepRecord
+from django_reactor.storage.db.database import Now
 from tests.support.proxy import DatabaseProxy
 from tests.testapp.models import Account, Effect
 from tests.testapp.reactors import crowds
@@ -119,20 +120,20 @@ def test_sigterm_hands_back_all_2000(worker, notes, eventually):
 def test_a_transaction_that_holds_runs_rows_for_many_leases_delays_no_other(
     worker, notes, eventually, all_complete
 ):
-    held = start(crowds.Awaiting(), 30) + [crowds.Locking(name=str(n)).start() for n in range(5)]
+    held = start(crowds.Awaiting(), 30) + [crowds.Locking(name=str(n)).start() for n in range(25)]
     others = [*start(crowds.Awaiting(), 5), crowds.Locking(name="other").start()]
-    process = worker(reactor={"LEASE": 1})
-    eventually(lambda: len(notes("wait")) == 41)
+    worker(reactor={"LEASE": 2})
+    eventually(lambda: len(notes("wait")) == 61)
     with transaction.atomic():
         for run in held:
             Execution.objects.select_for_update().get(id=run.id)
         notes.open_gate()
         eventually(lambda: {x for (x,) in notes("last")} == {str(run.id) for run in others})
-        # Until a wait for one of those rows has been given up, which takes longer than a lease.
-        eventually(lambda: "is given up" in process.output or connection.vendor == "mysql")
+        lapsed = Execution.objects.filter(lease_until__lt=Now() - 2)
+        eventually(lambda: lapsed.count() == len(held))
     assert crowds.Quick().start().wait(30).succeeded
     all_complete()
-    assert len(notes("wait")) == 41
+    assert len(notes("wait")) == 61
     assert not StepRecord.objects.filter(status="interrupted").exists()
 
 
@@ -226,8 +227,8 @@ def test_a_transaction_that_an_async_body_leaves_open_takes_no_others_writes_wit
 
 
 @pytest.mark.matrix_skip
-def test_waiting_for_a_turn_at_a_sync_call_does_not_count_against_a_timeout(worker, all_complete):
-    start(crowds.SlowCall(), 36)
+def test_waiting_for_a_connection_does_not_count_against_a_timeout(worker, all_complete):
+    start(crowds.SlowCall(), 20)
     process = worker()
     all_complete()
     assert "replaced" not in process.output
@@ -302,3 +303,67 @@ def test_the_projects_own_jobs_get_a_turn_during_a_backlog(worker, notes, eventu
     job = django_rq.get_queue().enqueue("operator.add", 1, 2)
     eventually(lambda: job.return_value(refresh=True) == 3, timeout=60)
     assert Execution.objects.filter(status="queued").exists()
+
+
+@has_a_server
+def test_bodies_that_keep_a_connection_do_not_keep_it_from_the_runs_that_they_await(
+    worker, notes, eventually
+):
+    Account.objects.create(name="one")
+    runs = start(crowds.AwaitingAChild(), 10)
+    worker()
+    eventually(lambda: len(notes("wait")) == 10)
+    notes.open_gate()
+    assert [run.wait(60).value for run in runs] == ["completed"] * 10
+
+
+@pytest.mark.matrix_skip
+def test_sync_calls_that_make_no_query_wait_for_no_connection(worker, notes, eventually):
+    start(crowds.InASyncCall(), 90)
+    worker()
+    eventually(lambda: len(notes("wait")) == 90, timeout=20)
+    assert crowds.Writing().start().wait(30).succeeded
+    notes.open_gate()
+
+
+@pytest.mark.matrix_skip
+@pytest.mark.parametrize("seconds", [2.7, 3600])
+def test_a_body_that_blocks_the_loop_is_the_only_one_to_time_out(
+    worker, notes, eventually, seconds
+):
+    worker(reactor={"LEASE": 3600})
+    neighbours = start(crowds.BesideABlock(), 5)
+    eventually(lambda: len(notes("wait")) == 5)
+    culprit = crowds.BlockingTheLoop(seconds=seconds).start()
+    eventually(lambda: culprit.refresh().execution.current)
+    notes.open_gate()
+    assert culprit.wait(60).failure.exception_class == "TimeoutError"
+    assert all(run.wait(60).succeeded for run in neighbours)
+
+
+@pytest.mark.matrix_skip
+def test_runs_whose_hooks_find_no_thread_are_not_claimed_over_and_over(
+    worker, notes, eventually, all_complete
+):
+    crowds.Blocking().start()
+    worker()
+    eventually(lambda: notes("wait"))
+    runs = start(crowds.UndonePlainly(), 10)
+    handed_back = Execution.objects.filter(status="rolling_back", token=None)
+    eventually(lambda: handed_back.count() == 10)
+    versions = list(handed_back.order_by("id").values_list("version"))
+    with pytest.raises(TimeoutError):
+        runs[0].wait(1)
+    assert list(handed_back.order_by("id").values_list("version")) == versions
+    notes.open_gate()
+    assert all(run.wait(30).failed for run in runs)
+
+
+@pytest.mark.matrix_skip
+def test_the_projects_own_jobs_run_while_the_process_is_full_of_runs(worker, notes, eventually):
+    start(crowds.Awaiting(), 50)
+    worker("--concurrency", 10)
+    eventually(lambda: len(notes("wait")) == 10)
+    jobs = [django_rq.get_queue().enqueue("operator.neg", n) for n in range(200)]
+    eventually(lambda: jobs[-1].return_value(refresh=True) == -199)
+    notes.open_gate()

@@ -61,6 +61,10 @@ def shared() -> asyncio.AbstractEventLoop:
     return _loops[0]
 
 
+def if_started() -> asyncio.AbstractEventLoop | None:
+    return _loops[0] if _loops else None
+
+
 def can_be_shared() -> bool:
     """Under gevent a loop is seen by every thread, and Django refuses to query beside one."""
     monkey = sys.modules.get("gevent.monkey")

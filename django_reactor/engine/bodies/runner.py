@@ -9,6 +9,7 @@ from contextlib import contextmanager, nullcontext
 from contextvars import ContextVar
 from functools import partial
 from traceback import walk_tb
+from types import CoroutineType
 from typing import Any
 
 from asgiref.sync import async_to_sync
@@ -94,13 +95,19 @@ def _see_through(body: Awaitable[Any], deadline: Deadline | None, wait_for: Wait
             body.close()
 
 
-def wait_for(body: Awaitable[Any], deadline: Deadline | None) -> Any:
+def wait_for(
+    body: Awaitable[Any],
+    deadline: Deadline | None,
+    tell: Callable[[Visit, Deadline | None], None] | None = None,
+) -> Any:
     """On this thread, which makes the body's sync calls meanwhile."""
     caller = cancellation.get()
     with offloop.lending_connections():
         if offloop.holds_up_a_loop() or not loop.can_be_shared():
             return async_to_sync(within, force_new_loop=True)(body, deadline, None)
         visit = Visit(caller.loop if caller else None)
+        if tell:
+            tell(visit, deadline)
         return visit.wait_for(partial(within, body, deadline, visit))
 
 
@@ -113,7 +120,7 @@ async def within(body: Awaitable[Any], deadline: Deadline | None, visit: Visit |
         async with limit:
             with _expiring(limit, deadline) if deadline else nullcontext():
                 result = await body
-                while inspect.iscoroutine(result):  # Its author forgot an `await`. It must run.
+                while type(result) is CoroutineType:  # Its author forgot an `await`. It must run.
                     result = await result
     except TimeoutError as error:
         if limit.expired():

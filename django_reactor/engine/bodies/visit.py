@@ -58,6 +58,9 @@ class Visit:
             raise self._error
         return self._result
 
+    def owns(self, task: object) -> bool:
+        return task is not None and (task is self._task or task in self._offspring.tasks)
+
     def stack(self) -> str:
         """From any thread: what it is awaiting."""
         frames, awaited = [], self._task and self._task.get_coro()

@@ -1,12 +1,9 @@
 """Gathers the commits of the fibers that are waiting for one, and sends them as a group."""
 
-import heapq
 import logging
-import math
-import time
 from collections import deque
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from django_reactor.engine.concurrent import fibers
 from django_reactor.storage.db import database
@@ -19,50 +16,47 @@ _MOST_MEMBERS = 500
 _MOST_BYTES = 4 << 20
 #: A larger commit gains nothing from company, and would hold it up.
 _LARGEST_MEMBER = 256 << 10
-_FIRST_PAUSE, _LONGEST_PAUSE = 0.002, 0.25
+#: An element that is gone looks locked for ever.
+_MOST_TRIES_WITH_ELEMENTS = 8
 
 
 class SendAlone(Exception):
     """The commit may or may not have been written. Its journal finds out, on another connection."""
 
 
-@dataclass(order=True, slots=True)
-class _Member:
-    not_before: float
-    writer: Writer = field(compare=False)
-    commit: Commit = field(compare=False)
-    size: int = field(compare=False)
-    wake: Callable[[object], None] = field(compare=False)
-    pause: float = field(compare=False, default=_FIRST_PAUSE)
+class _Member(NamedTuple):
+    writer: Writer
+    commit: Commit
+    size: int
+    wake: Callable[[object], None]
 
 
 class Committer:
-    def __init__(self) -> None:
+    def __init__(self, scheduler: fibers.Scheduler) -> None:
+        self._scheduler = scheduler
         self._ready: deque[_Member] = deque()
-        #: A heap of those whose rows were locked. They wait here, so that they take no connection.
-        self._put_off: list[_Member] = []
         self._reported: set[type[Exception]] = set()
 
     @property
-    def next_due(self) -> float:
-        """By the monotonic clock."""
-        return 0 if self._ready else self._put_off[0].not_before if self._put_off else math.inf
+    def has_members(self) -> bool:
+        return bool(self._ready)
 
     def commit(self, writer: Writer, commit: Commit) -> int | None:
         """In a fiber. It returns once the commit is durable, with what `Writer.write` does."""
         if (size := commit.size) > _LARGEST_MEMBER:
             raise SendAlone
         wake, wait = fibers.waiter()
-        self._ready.append(_Member(0, writer, commit, size, wake))
-        answer: int | type[SendAlone] | None = wait()
-        if isinstance(answer, type):
-            raise answer
-        return answer
+        for tries, _ in enumerate(self._scheduler.pauses(), 1):
+            self._ready.append(_Member(writer, commit, size, wake))
+            answer: groups.Answer | type[SendAlone] = wait()
+            if answer is None or isinstance(answer, int):
+                return answer
+            if answer is SendAlone or (commit.elements and tries == _MOST_TRIES_WITH_ELEMENTS):
+                break
+        raise SendAlone
 
     def send(self) -> None:
         """One group, of whatever is there. It never waits to fill one."""
-        while self._put_off and self._put_off[0].not_before <= time.monotonic():
-            self._ready.append(heapq.heappop(self._put_off))
         if not (members := self._gather()):
             return
         try:
@@ -74,14 +68,7 @@ class Committer:
                 member.wake(SendAlone)
             return
         for member, answer in zip(members, answers, strict=True):
-            if answer is not groups.Busy.BUSY:
-                member.wake(answer)
-            elif member.commit.elements and member.pause > _LONGEST_PAUSE / 2:
-                member.wake(SendAlone)  # An element that is gone looks locked for ever.
-            else:
-                member.not_before = time.monotonic() + member.pause
-                member.pause = min(2 * member.pause, _LONGEST_PAUSE)
-                heapq.heappush(self._put_off, member)
+            member.wake(answer)
 
     def _gather(self) -> list[_Member]:
         members: list[_Member] = []

@@ -1,7 +1,8 @@
 """Executions take turns on one thread. Each is a greenlet, so the engine reads as if it blocked."""
 
-from collections.abc import Callable
-from contextlib import suppress
+import heapq
+import time
+from collections.abc import Callable, Iterator
 from contextvars import Context
 from queue import Empty, SimpleQueue
 from typing import Any, Generic, TypeVar
@@ -11,6 +12,8 @@ from greenlet import getcurrent, greenlet
 from django_reactor import internals
 
 T = TypeVar("T")
+
+_FIRST_PAUSE, _LONGEST_PAUSE = 0.002, 0.25
 
 
 class Fiber(greenlet):
@@ -24,6 +27,18 @@ class Fiber(greenlet):
 class Scheduler:
     def __init__(self) -> None:
         self._ready: SimpleQueue[tuple[Fiber | None, object]] = SimpleQueue()
+        #: A heap, by the monotonic clock.
+        self._sleepers: list[tuple[float, int, Callable[[object], None]]] = []
+
+    def pauses(self) -> Iterator[None]:
+        """For a fiber that waits for a lock with no connection: each turn sleeps longer."""
+        pause = _FIRST_PAUSE
+        while True:
+            yield
+            wake, wait = waiter()
+            heapq.heappush(self._sleepers, (time.monotonic() + pause, id(wake), wake))
+            wait()
+            pause = min(2 * pause, _LONGEST_PAUSE)
 
     def spawn(self, function: Callable[[], None], context: Context) -> None:
         fiber = Fiber(lambda _: function())
@@ -36,12 +51,19 @@ class Scheduler:
 
     def run_ready(self, patience: float) -> None:
         """Give a turn to each fiber that is ready, waiting this long for the first."""
-        ready = self._ready
-        with suppress(Empty):
+        ready, sleepers = self._ready, self._sleepers
+        while sleepers and (left := sleepers[0][0] - time.monotonic()) < patience:
+            if left > 0:
+                patience = left
+                break
+            heapq.heappop(sleepers)[2](None)
+        try:
             first = ready.get(timeout=patience)
-            for fiber, value in (first, *(ready.get() for _ in range(ready.qsize()))):
-                if fiber is not None:
-                    fiber.switch(value)
+        except Empty:
+            return
+        for fiber, value in (first, *[ready.get() for _ in range(ready.qsize())]):
+            if fiber is not None:
+                fiber.switch(value)
 
 
 def in_a_fiber() -> bool:

@@ -3,12 +3,10 @@
 import threading
 import time
 from collections import deque
-from collections.abc import Awaitable, Callable, Iterator, Mapping
+from collections.abc import Awaitable, Callable
 from concurrent.futures import Future
-from contextlib import ExitStack, contextmanager
 from functools import partial
-from typing import Any, TypeVar
-from weakref import WeakSet
+from typing import Any, TypeVar, cast
 
 from asgiref.current_thread_executor import CurrentThreadExecutor
 
@@ -16,51 +14,49 @@ from django_reactor import internals
 from django_reactor.engine.bodies import runner
 from django_reactor.engine.bodies.visit import Visit
 from django_reactor.engine.concurrent import fibers
+from django_reactor.engine.concurrent.borrowing import Borrower
 from django_reactor.engine.concurrent.fibers import Errand
 from django_reactor.engine.concurrent.household import Household
 from django_reactor.engine.concurrent.seats import Seat
-from django_reactor.storage.db import database, outages
+from django_reactor.engine.concurrent.watch import Watch
 from django_reactor.storage.sessions.cancelling import Deadline
 from django_reactor.storage.sessions.desks import Desk
-from django_reactor.storage.sessions.lending import Sessions, Wrapper
 
 T = TypeVar("T")
+#: What is to be called, and whether that is code of the user's own.
+_Call = tuple[Future[Any], Callable[[], Any], bool]
 
 
 class _Door(CurrentThreadExecutor):
     """An `async_to_sync` within a call takes this for an enclosing one that has ended."""
 
-    def __init__(self, submit: Callable[[Callable[[], Any]], "Future[Any]"]) -> None:
+    def __init__(self, submit: Callable[[Callable[[], Any]], Future[Any]]) -> None:
         super().__init__(None)
         self._submit = submit
         internals.mark_as_ended(self)
 
-    def submit(self, fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> "Future[Any]":
+    def submit(self, fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Future[Any]:
         return self._submit(partial(fn, *args, **kwargs) if args or kwargs else fn)
 
 
-class Floating(Sessions):
-    """Its calls are made one at a time. It is empty between two, unless one has left something.
+class Floating(Borrower):
+    """Its calls are made one at a time. Between two it keeps a desk only if it left something.
 
     The first call that is not the ORM's own fixes the thread, as `sync_to_async` promises.
     """
 
-    def __init__(self, household: Household, show_pause: Callable[[bool], None]) -> None:
-        super().__init__(())
-        self._household, self._show_pause = household, show_pause
-        self.visit: Visit | None = None
+    def __init__(self, household: Household, watch: Watch) -> None:
+        super().__init__(household.desks)
+        self._companions, self._watch_on_it = household.companions, watch
+        self.is_lent = True
         #: How long the body took.
         self.seconds = 0.0
-        self._deadline: Deadline | None = None
-        self._wrappers: list[Wrapper] = []
         self._lock = threading.Lock()
         #: The first is being made, or waits for a desk.
-        self._calls: deque[tuple[Future[Any], Callable[[], Any], bool]] | None = None
+        self._calls: deque[_Call] | None = None
         self._when_idle: Callable[[], object] | None = None
-        self._is_over = self._lost_a_connection = self._keeps_its_seat = False
+        self._is_over = self._keeps_its_seat = False
         self._seat: Seat | None = None
-        self._desk: Desk | None = None
-        self._left_open: list[str] = []
 
     # In the fiber
 
@@ -68,69 +64,65 @@ class Floating(Sessions):
         try:
             result = function()
         finally:
-            if self._desk:  # The body was never reached.
-                self.serve(partial(self._give_back, failed=True))
+            if self.desk:  # The body was never reached.
+                self.serve(partial(self.give_back, failed=True))
             if self._seat:
-                self._household.companions.release(self._seat)
-        self.refuse_open_transactions(self._left_open)
+                self._companions.release(self._seat)
+        self.refuse_open_transactions(self.left_open)
         return result
 
     def serve(self, function: Callable[[], T]) -> T:
         errand = Errand(function)
-        self._enqueue(errand.run, fixes_thread=False).add_done_callback(errand.wake)
+        self._enqueue(errand.run, is_users_own=True).add_done_callback(errand.wake)
         errand.wait()
         return errand.result()
 
-    @contextmanager
-    def watched_by(self, wrapper: Wrapper) -> Iterator[None]:
-        self._wrappers.append(wrapper)
-        try:
-            yield
-        finally:
-            self._wrappers.remove(wrapper)
-
-    def loss_check(self) -> Callable[[BaseException], bool]:
-        return lambda error: self._lost_a_connection and outages.may_be_a_disconnection(error)
-
     def wait_for(self, body: Awaitable[Any], deadline: Deadline | None) -> Any:
         """Returns or raises only once the body, and any call that it began, has ended."""
-        self._deadline, (wake, wait) = deadline, fibers.waiter()
+        visit, (wake, wait) = Visit(None, _Door(self._submit)), fibers.waiter()
 
         def ended() -> None:
-            if self._desk:
+            if self.desk:
                 # Not left to its fiber, since on SQLite that thread may be waiting for this lock.
-                self._enqueue(partial(self._give_back, failed=visit.has_failed), fixes_thread=False)
+                self._enqueue(partial(self.give_back, failed=visit.has_failed), is_users_own=False)
                 self._close(ended)
             else:
-                self._pause(True)  # Its fiber's turn may be long in coming.
+                self._watch_on_it.stop_the_clock()  # Its fiber's turn may be long in coming.
                 self.seconds = time.monotonic() - visit.began
                 wake(None)
 
-        visit = self.visit = Visit(None, _Door(self._submit))
+        self._watch_on_it.awaits(visit, deadline)
         over = visit.start(partial(runner.within, body, deadline, visit))
         over.add_done_callback(lambda _: self._close(ended))
         wait()
-        self.visit = None
         return visit.outcome()
 
     # On any thread
 
-    def _submit(self, function: Callable[[], Any]) -> "Future[Any]":
-        fixes_thread = not internals.is_call_of_the_orm(function)
-        return self._enqueue(function, fixes_thread=fixes_thread, is_the_bodys=True)
+    def wait_for_a_desk(self) -> Desk:
+        self._watch_on_it.waits_for_a_desk(True)
+        try:
+            return super().wait_for_a_desk()
+        finally:
+            self._watch_on_it.waits_for_a_desk(False)
+
+    def _submit(self, function: Callable[[], Any]) -> Future[Any]:
+        is_users_own = not internals.is_call_of_the_orm(function)
+        return self._enqueue(function, is_users_own=is_users_own, is_the_bodys=True)
 
     def _enqueue(
-        self, function: Callable[[], Any], *, fixes_thread: bool, is_the_bodys: bool = False
-    ) -> "Future[Any]":
+        self, function: Callable[[], Any], *, is_users_own: bool, is_the_bodys: bool = False
+    ) -> Future[Any]:
         future: Future[Any] = Future()
         with self._lock:
             if is_the_bodys and self._is_over:
                 raise RuntimeError("The step that started this task has ended, so it cannot query.")
+            self._keeps_its_seat |= is_users_own and is_the_bodys
             is_first = not self._calls
             calls = self._calls = self._calls or deque()
-            calls.append((future, function, fixes_thread))
+            calls.append((future, function, is_users_own))
         if is_first:
-            self._find_a_desk()
+            self._start_the_first()
         return future
 
     def _close(self, then: Callable[[], object]) -> None:
@@ -141,81 +133,51 @@ class Floating(Sessions):
                 return
         then()
 
-    def _pause(self, is_paused: bool) -> None:
-        if self._deadline:
-            self._deadline.pause() if is_paused else self._deadline.resume()
-            self._show_pause(is_paused)
-
-    def _find_a_desk(self) -> None:
-        if self._desk:
-            self._find_a_seat(self._desk)
+    def _start_the_first(self) -> None:
+        future, _, is_users_own = cast(deque[_Call], self._calls)[0]
+        if self.desk or is_users_own or future.cancelled():
+            self._find_a_seat(None)
         else:
-            self._pause(True)  # It must not time out because its neighbours' queries are slow.
-            self._household.desks.ask(self._find_a_seat)
+            # The ORM is sure to need one, and waits for it with no thread.
+            self._watch_on_it.waits_for_a_desk(True)
+            self.pool.ask(self._find_a_seat)
 
-    def _find_a_seat(self, desk: Desk) -> None:
-        self._pause(False)
+    def _find_a_seat(self, granted: Desk | None) -> None:
+        self._watch_on_it.waits_for_a_desk(False)
 
         def sit(seat: Seat) -> None:
             self._seat = seat
-            seat.give(partial(self._make_a_call, seat, desk))
+            seat.give(partial(self._make_the_first, seat, granted))
 
-        sit(self._seat) if self._seat else self._household.companions.ask(sit)
+        sit(self._seat) if self._seat else self._companions.ask(sit)
 
     # On a companion
 
-    def _make_a_call(self, seat: Seat, desk: Desk) -> None:
-        assert self._calls is not None
-        future, function, fixes_thread = self._calls[0]
-        self._keeps_its_seat |= fixes_thread
-        answer: Callable[[], None] | None = None
-        with desk.in_use():
-            if not self._desk:
-                self._borrow(desk)
-            if future.set_running_or_notify_cancel():
-                was_lost = desk.loss_check()
-                try:
-                    answer = partial(future.set_result, function())
-                except BaseException as error:
-                    self._lost_a_connection |= was_lost(error)
-                    answer = partial(future.set_exception, error)
-            if self._desk and not self._has_left_something():
-                self._give_back(failed=False)
-        if not self._desk:
-            self._household.desks.release(desk)
+    def _make_the_first(self, seat: Seat, granted: Desk | None) -> None:
+        calls = cast(deque[_Call], self._calls)
+        future, function, _ = calls[0]
+        is_wanted, answer = future.set_running_or_notify_cancel(), None
+        try:
+            try:
+                result = self.on_this_thread(function if is_wanted else _nothing, granted)
+            finally:
+                if not self.has_left_something:
+                    self.give_back(failed=False)
+            answer = partial(future.set_result, result)
+        except BaseException as error:
+            answer = partial(future.set_exception, error)
         if not self._keeps_its_seat:
             self._seat = None
-            self._household.companions.release(seat)
+            self._companions.release(seat)
         with self._lock:
-            self._calls.popleft()
-            then = self._find_a_desk if self._calls else self._when_idle
-            self._when_idle = self._when_idle if self._calls else None
-        for step in filter(None, (answer, then)):
-            step()
+            calls.popleft()
+            then = self._start_the_first if calls else self._when_idle
+            self._when_idle = self._when_idle if calls else None
+        if is_wanted:
+            answer()
+        if then:
+            then()
 
-    def _borrow(self, desk: Desk) -> None:
-        desk.prepare()
-        self._desk, self[:] = desk, desk
-        self._cursors: WeakSet[object] = WeakSet()
-        self._watching = ExitStack()
-        self.lend()
-        self._watching.enter_context(desk.watched_by(self._watch))
 
-    def _watch(self, execute: Any, sql: Any, params: Any, many: bool, at: Mapping[str, Any]) -> Any:
-        self._cursors.add(at["cursor"])
-        for wrapper in self._wrappers:
-            execute = partial(wrapper, execute)
-        return execute(sql, params, many, at)
-
-    def _has_left_something(self) -> bool:
-        """A cursor, a transaction or a setting, which its next call will expect to find."""
-        return bool(self._cursors) or any(
-            session.soiled or database.in_transaction(session.database) for session in self
-        )
-
-    def _give_back(self, *, failed: bool) -> None:
-        assert self._desk is not None
-        self._watching.close()
-        self._left_open = self.take_back(failed=failed)
-        self._desk.clear()
-        self._desk, self[:] = None, ()
+def _nothing() -> None:
+    """In place of a call that has been cancelled."""

@@ -2,7 +2,7 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextvars import Context
 from uuid import UUID
 
@@ -14,18 +14,21 @@ from django_reactor.engine.concurrent.pools import Pool
 from django_reactor.engine.concurrent.seats import ClerkSeat, GuestSeat, Seat
 from django_reactor.storage.sessions.desks import Desk
 
-#: How many `async def` bodies may be in a sync call at once, unless there are more threads.
+#: Each may open a connection. There are as many as threads, if that is more.
 _DESKS, _ESCORTS = 4, 8
 #: Clerks are added up to the first while they are busy, and the second while all wait for locks.
 _BUSY_CLERKS, _MOST_CLERKS = 3, 16
 _LOOK_EVERY = 0.05
 _STUCK_AFTER = 0.2
+_TRIM_AFTER = 10.0
+_IDLE_COMPANIONS = 16
 
 
 class Household:
     def __init__(self, threads: int, first_seat: GuestSeat | None = None) -> None:
         """Whoever gives a `first_seat` serves it."""
-        self.scheduler, self.committer = Scheduler(), Committer()
+        self.scheduler = Scheduler()
+        self.committer = Committer(self.scheduler)
         given = [first_seat] if first_seat else []
         self.threads = Pool(lambda: given.pop() if given else GuestSeat().started(), threads)
         self.demand = Demand(self.threads)
@@ -33,17 +36,19 @@ class Household:
         self.escorts = Pool(lambda: GuestSeat().started(), max(threads, _ESCORTS))
         self.desks = Pool(Desk.new, max(threads, _DESKS))
         self.companions = Pool(lambda: Seat().started())
-        self.clerks: Pool[ClerkSeat] = Pool(
-            lambda: ClerkSeat(is_spare=bool(self.clerks.made)).started(), 1
-        )
+        self.clerks = Pool(lambda: ClerkSeat().started(), 1)
         #: Each has caches of its own, which need not be safe to share.
         self._contexts: list[Context] = []
         self._at_rest: defaultdict[str, list[UUID]] = defaultdict(list)
-        self._next_look = 0.0
+        self._next_look = self._trim_at = 0.0
 
     def open(self) -> None:
         """A clerk connects ahead of need: by then the server may have no connection to spare."""
         self.clerks.ask(self.clerks.release)
+
+    @property
+    def clerks_have_stuck(self) -> bool:
+        return self.clerks.size > _BUSY_CLERKS
 
     def start(self, work: Callable[[], None]) -> None:
         context = self._contexts.pop() if self._contexts else surroundings.with_caches()
@@ -57,7 +62,8 @@ class Household:
     def turn(self, until: float, *, stopping: bool) -> None:
         """Let every fiber go on that can. With none, wait for one until this monotonic time."""
         now = time.monotonic()
-        self.scheduler.run_ready(max(0, min(until, self.committer.next_due, self._next_look) - now))
+        until = 0 if self.committer.has_members else min(until, self._next_look)
+        self.scheduler.run_ready(max(0, until - now))
         while self._at_rest:
             queue, ids = self._at_rest.popitem()
             notifiers.for_queue(queue).run_changed(*ids)
@@ -74,18 +80,31 @@ class Household:
         """Once no fiber is left."""
         pools = self.threads, self.escorts, self.companions, self.clerks
         seats: list[Seat] = [seat for pool in pools for seat in pool.made]
-        for seat in seats:
-            seat.give(None)
+        self._close(seats, self.desks.made)
         for seat in seats:
             seat.join()
-        for desk in self.desks.made:
-            desk.close()
 
     def _look_after_waiters(self, stopping: bool) -> None:
         self.threads.turn_away(everyone=stopping)
         if stopping:
             self.escorts.turn_away(everyone=True)
-        if (waited := self.clerks.longest_wait) > _LOOK_EVERY:
-            is_stuck = min(waited, time.monotonic() - self.clerks.released_at) > _STUCK_AFTER
-            if self.clerks.size < (_MOST_CLERKS if is_stuck else _BUSY_CLERKS):
-                self.clerks.grow()
+        clerks, desks, now = self.clerks, self.desks, time.monotonic()
+        if (waited := clerks.longest_wait) > _LOOK_EVERY:
+            is_stuck = min(waited, now - clerks.released_at) > _STUCK_AFTER
+            if clerks.size < (_MOST_CLERKS if is_stuck else _BUSY_CLERKS):
+                clerks.grow()
+            clerks.turn_away(everyone=False)
+        # Those that have the desks may be waiting for these. Ever slower, as each connects.
+        if min(desks.longest_wait, now - desks.released_at) > _LOOK_EVERY + desks.size / 100:
+            desks.grow()
+        if waited or desks.longest_wait:
+            self._trim_at = now + _TRIM_AFTER
+        elif now > self._trim_at:
+            self._trim_at = now + _TRIM_AFTER
+            self._close([*clerks.trim(), *self.companions.trim(_IDLE_COMPANIONS)], desks.trim())
+
+    def _close(self, seats: Sequence[Seat], desks: Sequence[Desk]) -> None:
+        for seat in seats:
+            seat.give(None)
+        for desk in desks:
+            desk.close()

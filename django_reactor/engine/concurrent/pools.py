@@ -14,7 +14,8 @@ class Pool(Generic[T]):
     """Each is made when it is first needed, and the one that was used last is lent first."""
 
     def __init__(self, make: Callable[[], T], size: float = math.inf) -> None:
-        self.size, self._make = size, make
+        self.size = self._usual_size = size
+        self._make = make
         self.made: list[T] = []
         self.released_at = time.monotonic()
         self._idle: list[T] = []
@@ -50,6 +51,17 @@ class Pool(Generic[T]):
                 return
             tell = self._waiting.popleft()[0]
         tell(item)
+
+    def trim(self, keep: float = math.inf) -> list[T]:
+        """Give up idle ones beyond its first size, or beyond `keep`."""
+        with self._lock:
+            surplus = len(self.made) - min(self._usual_size, keep)
+            spare = self._idle[: int(max(0, surplus))]
+            del self._idle[: len(spare)]
+            gone = set(map(id, spare))
+            self.made = [item for item in self.made if id(item) not in gone]
+            self.size = max(self._usual_size, len(self.made))
+        return spare
 
     def grow(self) -> None:
         """By one, which is there at once."""

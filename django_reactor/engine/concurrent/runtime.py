@@ -1,29 +1,31 @@
 """The runtime of one execution among many. Whatever may block leaves the engine's thread."""
 
 import math
-import sys
 import threading
 import time
-import traceback
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager, suppress
+from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING, Any, Protocol, TypeVar, cast
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from django_reactor import codec, events
 from django_reactor.engine.bodies import runner
 from django_reactor.engine.concurrent import fibers
+from django_reactor.engine.concurrent.borrowing import Borrower
 from django_reactor.engine.concurrent.committer import SendAlone
 from django_reactor.engine.concurrent.fibers import Errand
 from django_reactor.engine.concurrent.floating import Floating
 from django_reactor.engine.concurrent.household import Household
 from django_reactor.engine.concurrent.pools import Pool
 from django_reactor.engine.concurrent.seats import ClerkSeat, GuestSeat, Seat
+from django_reactor.engine.concurrent.watch import Display, Watch
 from django_reactor.engine.runtime import Needs, NoRoom, WorkerRuntime
+from django_reactor.state.answers import Wait
 from django_reactor.storage.db import database
+from django_reactor.storage.journal import groups
 from django_reactor.storage.journal.commits import Commit, Writer
 from django_reactor.storage.scheduling import announcements
-from django_reactor.storage.sessions.desks import Desk
 
 if TYPE_CHECKING:
     from django_reactor.models import Execution
@@ -32,36 +34,33 @@ T = TypeVar("T")
 
 #: A run that has waited this long for a thread is handed back, for a worker that has one.
 _WAIT_FOR_A_THREAD = 0.25
+#: After this long it looks whether its own row is locked, as those before it may be.
+_WAIT_FOR_A_CLERK = 0.1
 
 
-class Display(Protocol):
-    """What whoever can end this process is shown of one execution."""
-
-    def enter(self, native_id: int) -> None:
-        """A body starts, on this thread unless that is 0."""
-
-    def leave(self) -> None: ...
-
-    def timing(self, timeout: float) -> AbstractContextManager[None]: ...
-
-    def pause(self, is_paused: bool) -> None:
-        """Whether its timeout stands still."""
+class _TurnedAway(BaseException):
+    """No seat came free in time."""
 
 
 class ConcurrentRuntime(WorkerRuntime):
-    def __init__(self, household: Household, stopping: threading.Event, display: Display) -> None:
-        self._household, self._stopping, self._display = household, stopping, display
-        self._is_leaving = False
+    def __init__(
+        self,
+        execution: "Execution",
+        household: Household,
+        stopping: threading.Event,
+        display: Display,
+    ) -> None:
+        self._execution, self._household, self._stopping = execution, household, stopping
+        self.watch = Watch(display)
+        self.found_no_room = False
         #: Those of wherever it is now. The engine's thread has none to lend.
         self.sessions = Seat.sessions
         self._seat: Seat | None = None
         self._reserved: GuestSeat | None = None
-        #: By the monotonic clock, while it is in a body.
-        self.called_at = math.inf
 
     @property
     def stopping(self) -> bool:
-        return self._is_leaving or super().stopping
+        return self.found_no_room or super().stopping
 
     def commit(self, writer: Writer, commit: Commit) -> int | None:
         if fibers.in_a_fiber():
@@ -76,15 +75,23 @@ class ConcurrentRuntime(WorkerRuntime):
                 return attempt()
             except SendAlone:
                 pass
-        give_up = time.monotonic() + patience  # In an outage it may wait long for a clerk.
-        return self.aside(
-            lambda: database.persistently(attempt, give_up - time.monotonic(), is_ours=is_ours)
-        )
+        while True:
+            try:
+                return self.aside(partial(_until, time.monotonic() + patience, attempt, is_ours))
+            except database.TRANSIENT:
+                # A wait for a lock is given up as silence would be, but is no outage.
+                if not fibers.in_a_fiber() or not self._wait_for_its_rows():
+                    raise
 
     def aside(self, function: Callable[[], T]) -> T:
         if not fibers.in_a_fiber():
             return function()
-        return self._on_a_seat(self._household.clerks, function)
+        household = self._household
+        if not household.clerks_have_stuck:
+            with suppress(_TurnedAway):
+                return self._on_a_seat(household.clerks, function, _WAIT_FOR_A_CLERK)
+        self._wait_for_its_rows()
+        return self._on_a_seat(household.clerks, function)
 
     def as_guest(self, function: Callable[[], T], only_of: Iterable[object] | None = None) -> T:
         if not fibers.in_a_fiber() or (only_of is not None and codec.are_plain(only_of)):
@@ -94,30 +101,22 @@ class ConcurrentRuntime(WorkerRuntime):
     def perform(self, attempt: Callable[[], T], needs: Needs) -> T:
         if needs is Needs.LOOP:
             return self._floating(attempt)
+        household, before = self._household, self.seconds_in_bodies
+        in_a_body = partial(self._in_a_body, attempt, needs)
         if seat := self._reserved:
-            errand = Errand(partial(self._sitting, seat, partial(self._in_a_body, seat, attempt)))
+            errand = Errand(partial(self._sitting, seat, in_a_body))
             seat.give(errand.run)
             seat.give(partial(errand.wake, None))
             errand.wait()
             return errand.result()
-        stay: float | None = None
-
-        def timed() -> T:
-            nonlocal stay
-            began = time.monotonic()
-            try:
-                return self._in_a_body(cast(GuestSeat, self._seat), attempt)
-            finally:
-                stay = time.monotonic() - began
-
         if needs is Needs.LOOP_AND_THREAD:
-            self._household.demand.forget(self)
-            return self._on_a_seat(self._household.escorts, timed)
-        self._household.demand.arrived(self)
+            household.demand.forget(self)
+            return self._on_a_seat(household.escorts, in_a_body, refusal=self._no_room)
+        household.demand.arrived(self)
         try:
-            return self._on_a_seat(self._household.threads, timed, _WAIT_FOR_A_THREAD)
+            return self._on_a_seat(household.threads, in_a_body, _WAIT_FOR_A_THREAD, self._no_room)
         finally:
-            self._household.demand.left(self, stay)
+            household.demand.left(self, self.seconds_in_bodies - before or None)
 
     @contextmanager
     def reserving(self, needs: Needs) -> Iterator[None]:
@@ -143,16 +142,26 @@ class ConcurrentRuntime(WorkerRuntime):
 
     def call(self, body: Callable[[], Any], timeout: float | None) -> Any:
         sessions = self.sessions
-        wait_for = sessions.wait_for if isinstance(sessions, Floating) else runner.wait_for
+        wait_for: runner.WaitFor = (
+            sessions.wait_for
+            if isinstance(sessions, Floating)
+            else partial(runner.wait_for, tell=self.watch.awaits)
+        )
         if timeout is None:
             return runner.call(body, timeout, sessions, wait_for)
-        with self._display.timing(timeout):
+        with self.watch.display.timing(timeout):
             return runner.call(body, timeout, sessions, wait_for)
+
+    def stop(self) -> Wait:
+        if not self.found_no_room:
+            return super().stop()
+        # Ahead of runs that have yet to start, or those would all be left half done like this one.
+        return replace(super().stop(), queued_since=self._execution.created_at.timestamp())
 
     def released(self, run: "Execution", *, at_rest: bool) -> None:
         if at_rest:
             self._household.came_to_rest(run.queue, run.id)
-        elif self._is_leaving:
+        elif self.found_no_room:
             self.aside(partial(announcements.now_due, run))
 
     def set_up(self) -> None:
@@ -161,17 +170,19 @@ class ConcurrentRuntime(WorkerRuntime):
     def clean_up(self) -> None:
         self._household.demand.forget(self)
 
-    def stack(self) -> str:
-        """From any thread: where its body is."""
-        sessions, seat = self.sessions, self._seat
-        if isinstance(sessions, Floating):
-            return sessions.visit.stack() if sessions.visit else ""
-        frame = sys._current_frames().get(seat.thread_id) if seat else None
-        return "".join(traceback.format_stack(frame)) if frame else ""
-
     def _no_room(self) -> NoRoom:
-        self._is_leaving = True
+        self.found_no_room = True
         return NoRoom()
+
+    def _wait_for_its_rows(self) -> bool:
+        """Says whether a transaction had one. Meanwhile it takes up no clerk."""
+        execution, had_to_wait = self._execution, False
+        with suppress(*database.TRANSIENT):
+            for _ in self._household.scheduler.pauses():
+                if self.stopping or not groups.are_busy({execution.id, execution.run_id}):
+                    break
+                had_to_wait = True
+        return had_to_wait
 
     def _send_a_signal(self, send: Callable[[], object]) -> None:
         """A receiver is a user's code, so it gets neither the engine's thread nor a clerk."""
@@ -182,31 +193,33 @@ class ConcurrentRuntime(WorkerRuntime):
 
     def _floating(self, attempt: Callable[[], T]) -> T:
         self._household.demand.forget(self)
-        floating = self.sessions = Floating(self._household, self._display.pause)
-        self.called_at = time.monotonic()
-        self._display.enter(0)
+        floating = self.sessions = Floating(self._household, self.watch)
+        self.watch.enter()
         try:
             return attempt()
         finally:
-            self._display.leave()
+            self.watch.leave()
             self.seconds_in_bodies += floating.seconds
-            self.sessions, self.called_at = Seat.sessions, math.inf
+            self.sessions = Seat.sessions
 
-    def _in_a_body(self, seat: GuestSeat, attempt: Callable[[], T]) -> T:
+    def _in_a_body(self, attempt: Callable[[], T], needs: Needs) -> T:
+        seat, watch = cast(GuestSeat, self._seat), self.watch
         borrowed = [variable.set(value) for variable, value in seat.belongings.items()]
-        self.called_at = time.monotonic()
-        self._display.enter(seat.native_id)
+        watch.enter(seat.thread_id, seat.native_id if needs is Needs.THREAD else 0)
         try:
             return attempt()
         finally:
-            self._display.leave()
-            self.seconds_in_bodies += time.monotonic() - self.called_at
-            self.called_at = math.inf
+            self.seconds_in_bodies += time.monotonic() - watch.called_at
+            watch.leave()
             for token in borrowed:
                 token.var.reset(token)
 
     def _on_a_seat(
-        self, pool: Pool[Any], function: Callable[[], T], patience: float = math.inf
+        self,
+        pool: Pool[Any],
+        function: Callable[[], T],
+        patience: float = math.inf,
+        refusal: Callable[[], BaseException] = _TurnedAway,
     ) -> T:
         given: Seat | None = None
         errand = Errand(lambda: self._sitting(cast(Seat, given), function))
@@ -224,7 +237,7 @@ class ConcurrentRuntime(WorkerRuntime):
         pool.ask(sit, patience)
         errand.wait()
         if given is None:
-            raise self._no_room()
+            raise refusal()
         return errand.result()
 
     def _sitting(self, seat: Seat, function: Callable[[], T]) -> T:
@@ -236,20 +249,16 @@ class ConcurrentRuntime(WorkerRuntime):
             self._seat, self.sessions = before
 
     def _at_a_desk(self, function: Callable[[], T]) -> T:
-        desks, (wake, wait) = self._household.desks, fibers.waiter()
-        desks.ask(wake)
-        desk: Desk = wait()
-
         def seated() -> T:
-            self.sessions = desk
-            with desk.in_use():
-                desk.prepare()
-                try:
-                    return function()
-                finally:
-                    desk.clear()
+            borrower = self.sessions = Borrower(self._household.desks)
+            try:
+                return borrower.on_this_thread(function)
+            finally:
+                borrower.give_back(failed=False)
 
-        try:
-            return self._on_a_seat(self._household.companions, seated)
-        finally:
-            desks.release(desk)
+        return self._on_a_seat(self._household.companions, seated)
+
+
+def _until(give_up: float, attempt: Callable[[], T], is_ours: bool) -> T:
+    """In an outage it may have waited long for a clerk, and that counts."""
+    return database.persistently(attempt, give_up - time.monotonic(), is_ours=is_ours)

@@ -97,10 +97,6 @@ class ClerkSeat(Seat):
 
     name = "reactor-clerk"
 
-    def __init__(self, *, is_spare: bool) -> None:
-        super().__init__()
-        self._is_spare = is_spare
-
     def do(self, job: Callable[[], T]) -> T:
         self._health.refresh()
         try:
@@ -111,14 +107,10 @@ class ClerkSeat(Seat):
 
     @contextmanager
     def _settled(self) -> Iterator[None]:
-        self._lifeline = lifeline = Lifeline("transactions", may_be_slow=True)
+        lifeline = Lifeline("transactions", may_be_slow=True)
         with closing(lifeline), lifeline.in_use():
             self.sessions = Sessions()
             self._health = Health([session.database for session in self.sessions])
             with suppress(*database.TRANSIENT):
                 lifeline.open()
             yield
-
-    def _rest(self) -> None:
-        if self._is_spare:
-            self._lifeline.close()

@@ -95,7 +95,7 @@ class RunExecutor(Executor):
         heeds_news = isinstance(answer, Wait) and answer.status != Status.BLOCKED
         # But for one that undoes parts, it may be of another part.
         ignored = acting_on | (0 if heeds_news or of_parts else _WAKE)
-        if answer is FOR_A_WORKER:
+        if isinstance(answer, Wait) and answer.reason == FOR_A_WORKER.reason:
             ignored = _STOPS | _WAKE  # They stay on the row, for the worker that takes it next.
         released = self.journal.release(
             settlement.columns,

@@ -34,6 +34,8 @@ logger = logging.getLogger("django_reactor")
 #: Whatever the caller's patience, a transaction that lost to another is tried for this long.
 _CONFLICT_PATIENCE = 5
 MIN_PATIENCE = 60
+#: libpq's status of a connection that waits for an answer.
+ACTIVE = 1
 
 #: Seconds since the epoch, by the database's clock, which moves on within a transaction.
 CLOCK = {

@@ -11,14 +11,12 @@ from typing import Any
 from django.db import Error, connections
 
 from django_reactor.conf import config
-from django_reactor.storage.db.database import hang_up
+from django_reactor.storage.db.database import ACTIVE, hang_up
 
 logger = logging.getLogger("django_reactor")
 
 _LEAST_PATIENCE = 2
 _LOOKS = 8
-#: libpq's status of a connection that waits for an answer.
-_ACTIVE = 1
 
 
 class Lifeline:
@@ -97,7 +95,7 @@ class Lifeline:
         seen, waits = self._asked_at, 0
         while not over.wait(self._patience / _LOOKS):
             driver = self.database.connection
-            is_waiting = driver and driver.info.transaction_status == _ACTIVE
+            is_waiting = driver and driver.info.transaction_status == ACTIVE
             seen, waits = self._asked_at, waits + 1 if is_waiting and self._asked_at == seen else 0
             if waits >= _LOOKS:
                 waits = 0

@@ -42,6 +42,14 @@ def write(members: Sequence[Member]) -> list[Answer]:
     ]
 
 
+def are_busy(execution_ids: Collection[UUID]) -> bool:
+    """Whether a transaction has any of these rows."""
+    if database.connection().vendor == "sqlite":
+        return False
+    with database.write_transaction():
+        return bool(_busy(tables.Execution, execution_ids))
+
+
 def _why_not(writer: Writer, commit: Commit) -> Answer:
     requests = writer.read_requests(version=writer.execution.version)
     return None if requests is None or requests & commit.unless_asked else Busy.BUSY
@@ -70,7 +78,8 @@ def _busy(model: type[Model], ids: Collection[object]) -> set[object]:
             cursor.execute(statement, sql.adapted(own, [*ids]))
             return {x for (x,) in sql.converted(own, model, ["id"], cursor.fetchall())}
 
-    free = found(f"{rows} FOR UPDATE SKIP LOCKED")
+    lock = "FOR NO KEY UPDATE" if own.vendor == "postgresql" else "FOR UPDATE"
+    free = found(f"{rows} {lock} SKIP LOCKED")
     return set() if len(free) == len(ids) else found(rows) - free
 
 

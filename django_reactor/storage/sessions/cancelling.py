@@ -22,23 +22,46 @@ _LAST_CHANCE = 2.0
 
 
 class Deadline:
-    """When a call's time is up, unless its clock is stopped meanwhile."""
+    """When a call's time is up, unless its clock is paused meanwhile. Any thread may pause it."""
 
     def __init__(self, seconds: float) -> None:
-        #: When that is, and since when the clock stands still. One value, as other threads read it.
-        self._times: tuple[float, float | None] = time.monotonic() + seconds, None
+        self._at, self._spare = time.monotonic() + seconds, seconds
+        #: The reasons for which it stands still, each with whether that is capped, and since when.
+        self._pauses: dict[str, bool] = {}
+        self._since = 0.0
+        self._lock = threading.Lock()
 
     @property
     def left(self) -> float:
-        at, paused_at = self._times
-        return at - (paused_at or time.monotonic())
+        with self._lock:
+            return self._at - self._settle()
 
-    def pause(self) -> None:
-        at, paused_at = self._times
-        self._times = at, paused_at or time.monotonic()
+    @property
+    def is_stopped(self) -> bool:
+        return "" in self._pauses
 
-    def resume(self) -> None:
-        self._times = time.monotonic() + self.left, None
+    def pause(self, reason: str, *, capped: bool = False) -> None:
+        """Pauses that are `capped` add no more than its own length in all."""
+        with self._lock:
+            self._settle()
+            self._pauses[reason] = capped
+
+    def resume(self, reason: str) -> None:
+        with self._lock:
+            self._settle()
+            self._pauses.pop(reason, None)
+
+    def stop(self) -> None:
+        self.pause("")
+
+    def _settle(self) -> float:
+        now = time.monotonic()
+        paused = now - self._since if self._pauses else 0
+        if all(self._pauses.values()):
+            paused = min(paused, self._spare)
+            self._spare -= paused
+        self._at, self._since = self._at + paused, now
+        return now
 
 
 class Watchdog:

@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cache
 from typing import Any, cast
@@ -10,6 +10,7 @@ from typing import Any, cast
 from django.db import Error, connections
 from django.db.backends.base.base import BaseDatabaseWrapper
 from django.db.utils import load_backend
+from django.utils.connection import ConnectionProxy
 
 from django_reactor.conf import config
 from django_reactor.storage.db import database
@@ -32,21 +33,16 @@ class Desk(Sessions):
     def new(cls, *, for_bodies: bool = False) -> "Desk":
         return cls([_for_a_guest(alias, for_bodies) for alias in connections])
 
-    @property
-    def is_open(self) -> bool:
-        return any(session.database.connection for session in self)
+    def install(self) -> None:
+        """Make them this thread's connections."""
+        for session in self:
+            connections[session.database.alias] = session.database
 
     @contextmanager
     def in_use(self) -> Iterator[None]:
-        """Within this, they are this thread's connections."""
-        usual = connections.all()
-        for session in self:
-            connections[session.database.alias] = session.database
-        try:
+        with _restoring_connections():
+            self.install()
             yield
-        finally:
-            for own in usual:
-                connections[own.alias] = own
 
     def prepare(self) -> None:
         self._health.refresh()
@@ -62,6 +58,51 @@ class Desk(Sessions):
         for session in self:
             with suppress(Error):
                 session.database.close()
+
+
+@contextmanager
+def stand_ins(find: Callable[[], Desk]) -> Iterator[Callable[[Desk | None], None]]:
+    """Within this, this thread's connections are those that `find` gives at the first use of one.
+
+    It gives the function that puts a desk in the place of the stand-ins, or them back in its.
+    """
+    lookup, is_over = _Lookup(find), False
+
+    def install(desk: Desk | None) -> None:
+        if desk and not is_over:
+            desk.install()
+        elif not is_over:
+            for alias in connections:
+                connections[alias] = cast(Any, _StandIn(cast(Any, lookup), alias))
+
+    with _restoring_connections():
+        install(None)
+        try:
+            yield install
+        finally:
+            is_over = True
+
+
+class _StandIn(ConnectionProxy):  # type: ignore[type-arg]
+    __hash__ = object.__hash__
+
+
+class _Lookup:
+    def __init__(self, find: Callable[[], Desk]) -> None:
+        self._find = find
+
+    def __getitem__(self, alias: str) -> BaseDatabaseWrapper:
+        return next(session.database for session in self._find() if session.database.alias == alias)
+
+
+@contextmanager
+def _restoring_connections() -> Iterator[None]:
+    usual = {alias: connections[alias] for alias in connections}
+    try:
+        yield
+    finally:
+        for alias, own in usual.items():
+            connections[alias] = own
 
 
 def _for_a_guest(alias: str, for_bodies: bool) -> BaseDatabaseWrapper:

@@ -12,6 +12,7 @@ from django.db.transaction import TransactionManagementError
 
 from django_reactor import internals
 from django_reactor.storage.db.database import (
+    ACTIVE,
     connection,
     discard,
     has_failed,
@@ -153,7 +154,10 @@ class Session:
         """As the server has it, since Django knows nothing of a `BEGIN` in raw SQL."""
         database = self.database
         if database.vendor == "postgresql":
-            return bool(database.connection.info.transaction_status)
+            status = database.connection.info.transaction_status
+            # Another thread is in a statement, as when an async generator closes its cursor late.
+            self.unsound |= status == ACTIVE
+            return bool(status) and status != ACTIVE
         if database.vendor == "sqlite":
             return bool(database.connection.in_transaction)
         if database.vendor == "mysql" and (self._unusual or not database.autocommit):

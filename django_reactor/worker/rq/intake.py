@@ -54,7 +54,7 @@ class RQIntake(Intake):
         self._commands = self._connection.pubsub()
         self._trouble = Trouble("Reporting to Redis", RedisError)
         self._job_trouble = Trouble("Taking jobs", RedisError)
-        self._jobs_can_be_taken = True
+        self._jobs_can_be_taken, self._took_an_own_job = True, False
         #: The one that has the last of our jobs, which is on show while its run is in flight.
         self._showing: ReactorWorker | None = None
 
@@ -84,33 +84,42 @@ class RQIntake(Intake):
         return False
 
     def _take_a_job(self) -> None:
-        dispatcher, seat = self.dispatcher, None
-        is_listening = dispatcher.listening.wait(self._patience)
+        was_own, self._took_an_own_job = self._took_an_own_job, False
+        is_listening = self.dispatcher.listening.wait(0 if was_own else self._patience)
         # A full Redis would hand out one of the project's jobs, and then not let RQ start it.
         self._jobs_can_be_taken = self._trouble.kind is not OutOfMemoryError
         if not self._jobs_can_be_taken or self.stopping.is_set():
             return
         try:
-            if is_listening:
-                taken = self._workers[0].next_job(self._patience)
-            elif self._has_own_jobs() and (seat := dispatcher.lend_a_seat(math.inf)):
-                # Or a backlog of runs would keep the threads from them for good.
-                taken = self._workers[0].next_job(_GLANCE)
-            else:
-                taken = None
-            if taken and execution_named_by(taken[0]):
-                self._pass_on(*taken)
-            elif taken:
-                seat, lent = None, seat or dispatcher.lend_a_seat(TICK)
-                self._perform(lent, *taken)
+            if is_listening and (taken := self._workers[0].next_job(self._patience)):
+                if execution_named_by(taken[0]):
+                    self._pass_on(*taken)
+                else:
+                    self._perform(self.dispatcher.lend_a_seat(TICK), *taken)
+            elif not is_listening and self._has_own_jobs():
+                self._take_an_own_job()
             elif self._showing and not self._is_in_flight(self._showing.job_on_show):
                 self._end_the_show()
         except RedisError:  # `_report` logs it.
             self._jobs_can_be_taken = False
-            dispatcher.look_soon()
+            self.dispatcher.look_soon()
+
+    def _take_an_own_job(self) -> None:
+        """It waits in line for a thread, or a backlog of runs would keep them from it for good."""
+        if (seat := self.dispatcher.lend_a_seat(math.inf)) is None:
+            return
+        is_lent = is_first = True
+        try:
+            while (taken := self._workers[0].next_job(_GLANCE)) and execution_named_by(taken[0]):
+                self._pass_on(*taken)
+                is_first = False
+            if taken:
+                is_lent = not is_first
+                # Runs that were ahead of it get a moment to take the thread.
+                self._perform(seat if is_first else None, *taken)
         finally:
-            if seat:
-                dispatcher.take_back(seat)
+            if is_lent:
+                self.dispatcher.take_back(seat)
 
     def _has_own_jobs(self) -> bool:
         if not self.dispatcher.is_open:
@@ -133,7 +142,7 @@ class RQIntake(Intake):
             return
         self._end_the_show()
         worker = self._free_worker()
-        worker.is_busy = True
+        worker.is_busy = self._took_an_own_job = True
 
         def perform() -> None:
             with self._job_trouble.survived():

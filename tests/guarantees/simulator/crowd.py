@@ -21,7 +21,7 @@ from tests.guarantees.simulator.wire import Interrupted, Killed
 class Seat:
     """Keeps what it is given until the crowd picks it."""
 
-    native_id, belongings = 0, Context()
+    thread_id, native_id, belongings = 0, 0, Context()
 
     def __init__(self, seats):
         self.sessions, self.jobs = Desk(connections.all()), []
@@ -49,7 +49,7 @@ class Crowd:
         alive &= {execution.id for execution in executions}
 
         def execute(execution):
-            runtime = ConcurrentRuntime(household, self._stopping, Slot())
+            runtime = ConcurrentRuntime(execution, household, self._stopping, Slot())
             try:
                 with suppress(Killed, Interrupted, OperationalError, InterfaceError):
                     execute_with(execution, runtime)

@@ -13,6 +13,7 @@ from django.utils import timezone, translation
 from django.utils.functional import SimpleLazyObject
 
 from django_reactor import Failure, Lock, RateLimit, Reactor, map_each, ref, step
+from django_reactor.models import Execution
 from django_reactor.signals import run_status_changed, step_started
 from tests.testapp.models import Account, Effect
 
@@ -192,9 +193,9 @@ class Writing(Reactor):
 
 
 class SlowCall(Reactor):
-    @step(timeout=1.5)
+    @step(timeout=3)
     async def call(self):
-        await sync_to_async(time.sleep)(0.5)
+        await sync_to_async(lambda: (Effect.objects.count(), time.sleep(1.5)))()
 
 
 class StuckInACall(Reactor):
@@ -271,3 +272,59 @@ class Slowish(Reactor):
     def first(self):
         note("first", self.context.run_id)
         time.sleep(0.05)
+
+
+class AwaitingAChild(Reactor):
+    @step
+    async def parent(self):
+        async for _ in Account.objects.aiterator(chunk_size=1):
+            await sync_to_async(_soil)()
+            note("wait", self.context.run_id)
+            await gate()
+            child = await Writing().astart()
+            return (await child.await_(60)).status
+        return None
+
+
+def _soil():
+    with connection.cursor() as cursor:
+        cursor.execute("SELECT 1")
+
+
+class InASyncCall(Reactor):
+    @step
+    async def call(self):
+        await sync_to_async(lambda: (note("wait"), plain_gate()))()
+
+
+class BlockingTheLoop(Reactor):
+    seconds: float
+
+    @step(timeout=1)
+    async def block(self, seconds):
+        time.sleep(seconds)  # noqa: ASYNC251 - as a careless step would
+
+
+class BesideABlock(Reactor):
+    @step(timeout=2.5)
+    async def wait(self):
+        note("wait", self.context.run_id)
+        while not await Execution.objects.filter(current__contains="block").aexists():
+            if is_open():
+                return
+            await asyncio.sleep(0.02)
+        await asyncio.sleep(0.3)
+
+
+class UndonePlainly(Reactor):
+    @step
+    async def first(self):
+        pass
+
+    @first.undo
+    def take_back(self):
+        pass
+
+    @step
+    async def fail(self):
+        return Failure("as planned")

@@ -1,0 +1,72 @@
+"""What other threads, and the supervisor, can tell of the body that an execution is in."""
+
+import math
+import sys
+import time
+import traceback
+from contextlib import AbstractContextManager
+from typing import Protocol
+
+from django_reactor.engine.bodies.visit import Visit
+from django_reactor.storage.sessions.cancelling import Deadline
+
+
+class Display(Protocol):
+    """What whoever can end this process is shown."""
+
+    def enter(self, native_id: int) -> None:
+        """A body starts: on this thread, or with 0 on the event loop."""
+
+    def leave(self) -> None: ...
+
+    def timing(self, timeout: float) -> AbstractContextManager[None]: ...
+
+    def pause(self, is_paused: bool) -> None:
+        """Whether its timeout stands still."""
+
+    def start_the_clock_again(self) -> None: ...
+
+
+class Watch:
+    def __init__(self, display: Display) -> None:
+        self.display = display
+        #: By the monotonic clock, while it is in a body.
+        self.called_at = math.inf
+        self.visit: Visit | None = None
+        self._deadline: Deadline | None = None
+        self._thread_id = 0
+
+    def enter(self, thread_id: int = 0, native_id: int = 0) -> None:
+        self.called_at, self._thread_id = time.monotonic(), thread_id
+        self.display.enter(native_id)
+
+    def leave(self) -> None:
+        self.display.leave()
+        self.called_at, self.visit, self._deadline = math.inf, None, None
+
+    def awaits(self, visit: Visit, deadline: Deadline | None) -> None:
+        self.visit, self._deadline = visit, deadline
+
+    def waits_for_a_desk(self, is_waiting: bool) -> None:
+        """Its neighbours' slow queries may double its time, and no more: its other tasks go on."""
+        if deadline := self._deadline:
+            deadline.pause("desk", capped=True) if is_waiting else deadline.resume("desk")
+            self.display.pause(is_waiting or deadline.is_stopped)
+
+    def waits_for_the_loop(self, is_waiting: bool) -> None:
+        """While another body blocks it. The supervisor counts on, in case that is for good."""
+        if deadline := self._deadline:
+            deadline.pause("loop") if is_waiting else deadline.resume("loop")
+            if not is_waiting:
+                self.display.start_the_clock_again()
+
+    def stop_the_clock(self) -> None:
+        if deadline := self._deadline:
+            deadline.stop()
+            self.display.pause(True)
+
+    def stack(self) -> str:
+        if visit := self.visit:
+            return visit.stack()
+        frame = sys._current_frames().get(self._thread_id)
+        return "".join(traceback.format_stack(frame)) if frame else ""
