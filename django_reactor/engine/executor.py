@@ -2,7 +2,7 @@
 
 import logging
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextvars import copy_context
 from functools import partial
 from typing import TYPE_CHECKING, TypeVar
@@ -68,9 +68,13 @@ class Executor(ABC):
 
     # For nodes
 
-    def host(self, function: Callable[[], T]) -> T:
-        """Call the user's code: in the run's surroundings, and so that it leaves nothing behind."""
-        return self.runtime.as_guest(partial(self.surround, function))
+    def host(self, function: Callable[[], T], only_of: Iterable[object] | None = None) -> T:
+        """Call the user's code: in the run's surroundings, and so that it leaves nothing behind.
+
+        With `only_of`, it has no such code but what reading or storing those values runs.
+        """
+        of = None if self.surroundings.trees else only_of
+        return self.runtime.as_guest(partial(self.surround, function), of)
 
     def surround(self, function: Callable[[], T]) -> T:
         """The same within `perform`, which has chosen the place."""

@@ -47,7 +47,7 @@ class Runtime(ABC):
 
     #: Whether a wait gives up the lease. Otherwise this process blocks, and cannot count on lanes.
     parks: ClassVar[bool]
-    #: Counted only where others use the process meanwhile.
+    #: Counted only on a worker.
     seconds_in_bodies = 0.0
 
     def __init__(self, stopping: threading.Event | None = None) -> None:
@@ -176,6 +176,13 @@ class WorkerRuntime(Runtime):
     """With a thread to itself, as in a stock RQ worker or under `drain()`."""
 
     parks = True
+
+    def perform(self, attempt: Callable[[], T], needs: Needs) -> T:
+        began = time.monotonic()
+        try:
+            return attempt()
+        finally:
+            self.seconds_in_bodies += time.monotonic() - began
 
     def hand_over(self) -> None:
         return None

@@ -33,6 +33,10 @@ CONFIG = ConfigDict(
 )
 #: The key of errors that belong to no single field, as in Django's forms.
 WHOLE = "__all__"
+_BUILTIN = frozenset(
+    {"any", "bool", "dict", "float", "int", "list", "none", "str"}
+    | {"default", "model-field", "nullable", "union"}
+)
 _TOO_LARGE = "It is too large to store. Pass a reference to it, or raise MAX_VALUE_SIZE."
 
 
@@ -88,6 +92,15 @@ class Validator:
         schema = self.adapter.core_schema
         # A URL with a password is one too.
         return type(schema) is not dict or secrecy.holds_secrets(schema, schema, urls=True)
+
+    @cached_property
+    def runs_no_code(self) -> bool:
+        """For a model: whether pydantic does all of it, and gives only JSON's types."""
+        schema: Any = self.adapter.core_schema
+        if type(schema) is not dict or schema["type"] != "model" or schema.get("post_init"):
+            return False
+        fields = schema["schema"].get("fields")
+        return fields is not None and _is_builtin([*fields.values()])
 
     def validate(self, value: object) -> Any:
         return self._reporting("validate_python", value)
@@ -152,6 +165,15 @@ def messages_by_field(error: ValidationError, whole: str) -> dict[str, list[str]
         prefix = f"{'.'.join(map(str, place))}: " if place else ""
         errors.setdefault(str(field), []).append(f"{prefix}{problem['msg'].rstrip('.')}.")
     return errors
+
+
+def _is_builtin(schema: Any) -> bool:
+    if type(schema) is list:
+        return all(map(_is_builtin, schema))
+    if type(schema) is not dict:
+        return not callable(schema)
+    parts = [part for name, part in schema.items() if name != "metadata"]
+    return schema.get("type") in _BUILTIN and _is_builtin(parts)
 
 
 def _adapted(schema: Any, root: Any) -> Any:

@@ -20,6 +20,7 @@ _DESKS, _ESCORTS = 4, 8
 _BUSY_CLERKS, _MOST_CLERKS = 3, 16
 _LOOK_EVERY = 0.05
 _STUCK_AFTER = 0.2
+_HELPER_STUCK_AFTER = 0.01
 _TRIM_AFTER = 10.0
 _IDLE_COMPANIONS = 16
 
@@ -36,6 +37,8 @@ class Household:
         self.escorts = Pool(lambda: GuestSeat().started(), max(threads, _ESCORTS))
         self.desks = Pool(Desk.new, max(threads, _DESKS))
         self.companions = Pool(lambda: Seat().started())
+        #: For the rest of users' code. It is mostly quick, and then one thread does it fastest.
+        self.helpers = Pool(lambda: Seat().started(), 1)
         self.clerks = Pool(lambda: ClerkSeat().started(), 1)
         #: Each has caches of its own, which need not be safe to share.
         self._contexts: list[Context] = []
@@ -62,6 +65,10 @@ class Household:
     def turn(self, until: float, *, stopping: bool) -> None:
         """Let every fiber go on that can. With none, wait for one until this monotonic time."""
         now = time.monotonic()
+        if waited := self.helpers.longest_wait:
+            until = min(until, now + _HELPER_STUCK_AFTER)
+            if min(waited, now - self.helpers.released_at) > _HELPER_STUCK_AFTER:
+                self.helpers.grow()
         until = 0 if self.committer.has_members else min(until, self._next_look)
         self.scheduler.run_ready(max(0, until - now))
         while self._at_rest:
@@ -78,7 +85,7 @@ class Household:
 
     def close(self) -> None:
         """Once no fiber is left."""
-        pools = self.threads, self.escorts, self.companions, self.clerks
+        pools = self.threads, self.escorts, self.companions, self.helpers, self.clerks
         seats: list[Seat] = [seat for pool in pools for seat in pool.made]
         self._close(seats, self.desks.made)
         for seat in seats:
@@ -101,7 +108,8 @@ class Household:
             self._trim_at = now + _TRIM_AFTER
         elif now > self._trim_at:
             self._trim_at = now + _TRIM_AFTER
-            self._close([*clerks.trim(), *self.companions.trim(_IDLE_COMPANIONS)], desks.trim())
+            seats = *clerks.trim(), *self.helpers.trim(), *self.companions.trim(_IDLE_COMPANIONS)
+            self._close(seats, desks.trim())
 
     def _close(self, seats: Sequence[Seat], desks: Sequence[Desk]) -> None:
         for seat in seats:

@@ -256,7 +256,7 @@ class ConcurrentRuntime(WorkerRuntime):
             finally:
                 borrower.give_back(failed=False)
 
-        return self._on_a_seat(self._household.companions, seated)
+        return self._on_a_seat(self._household.helpers, seated)
 
 
 def _until(give_up: float, attempt: Callable[[], T], is_ours: bool) -> T:

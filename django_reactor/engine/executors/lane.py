@@ -36,7 +36,7 @@ class LaneExecutor(Executor):
         self.run_id, self.setup = lane.run_id, LaneSetup.loads(lane.setup)
         super().__init__(lane, runtime, self.setup.surroundings)
         self.batch: deque[Element] = deque()
-        self._pace = pacing.Pace((self.run_id, lane.parent_path))
+        self._pace = pacing.Pace(lane.reactor, lane.parent_path)
         self._throttled_by: str | None = None
         self._set_a_timer = False
 
@@ -113,9 +113,11 @@ class LaneExecutor(Executor):
             self.journal.set(setup=self.setup.dumps())
             if batch:
                 here = sum(lane.owner == own.owner for lane in all_lanes if lane.token)
-                width = step.concurrency if self._pace.wants_another(here) else 1
-                lanes.top_up(map_, width, own, all_lanes)
+                delay = self._pace.delay_of_another(here)
+                lanes.top_up(map_, step.concurrency, own, all_lanes, delay)
                 self._report_timers()
+            else:
+                lanes.drop_unused(all_lanes)
             return batch
 
         # An element that just parked may be due already, and is taken with the records it has.

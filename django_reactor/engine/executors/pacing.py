@@ -2,24 +2,28 @@
 
 import math
 
+from django_reactor.definition import paths
+
 #: Slow elements are taken singly, so that all workers share them, and quick ones many at a time.
 BATCH_SECONDS = 0.1
 MAX_BATCH = 250
 #: After this long a lane goes to the back of the queue, so that a large map starves no other.
 TURN_SECONDS = 0.5
-#: A process may always have this many lanes of one map, to share their commits.
+#: Beyond this many, the lanes of a map take their batches less often.
 _FEW_LANES = 4
-#: It has another only while their bodies leave it this many seconds for each element.
-_COST_OF_AN_ELEMENT = 0.001
-_MOST_MAPS = 1000
+#: A process has a lane for each such share of the time that an element spends in its bodies.
+COST_OF_AN_ELEMENT = 0.001
+#: Or one for so many elements that are left, up to a limit, since lanes share their commits.
+_ELEMENTS_FOR_A_LANE, _MOST_SHARING = 150, 16
 
-#: By map, how long an element has lately spent in its bodies in this process.
-_body_seconds: dict[object, float] = {}
+#: By reactor and path, how long an element has lately spent in its bodies in this process.
+_body_seconds: dict[tuple[str, str], float] = {}
 
 
 class Pace:
-    def __init__(self, map_id: object) -> None:
-        self._map_id = map_id
+    def __init__(self, reactor: str, path: str) -> None:
+        self._map = reactor, paths.without_indexes(path)
+        self._untaken = 0
         #: Each batch locks the run's row, so many lanes each take theirs less often.
         self._stretch = 1.0
 
@@ -33,17 +37,18 @@ class Pace:
 
     def share(self, size: int, untaken: int, lanes: int) -> int:
         """Never so many that another lane is left with none."""
-        self._stretch = max(1, lanes / _FEW_LANES)
+        self._stretch, self._untaken = max(1, lanes / _FEW_LANES), untaken
         return min(size, math.ceil(untaken / lanes)) if untaken and lanes else size
 
     def next_size(self, done: int, seconds: float, in_bodies: float) -> int:
-        if len(_body_seconds) > _MOST_MAPS:
-            _body_seconds.clear()
         if done:
-            _body_seconds[self._map_id] = in_bodies / done
+            _body_seconds[self._map] = in_bodies / done
         fitting = int(done * self.batch_seconds / max(seconds, 1e-6))
         return max(1, min(fitting, 4 * done, MAX_BATCH))
 
-    def wants_another(self, lanes_here: int) -> bool:
-        waits = _body_seconds.get(self._map_id, math.inf)
-        return lanes_here < _FEW_LANES or waits > lanes_here * _COST_OF_AN_ELEMENT
+    def delay_of_another(self, lanes_here: int) -> float:
+        """One that is not needed waits, and starts only if no lane comes for a batch in time."""
+        waits = _body_seconds.get(self._map, math.inf)
+        sharing = min(self._untaken / _ELEMENTS_FOR_A_LANE, _MOST_SHARING)
+        is_needed = lanes_here < sharing or waits > lanes_here * COST_OF_AN_ELEMENT
+        return 0 if is_needed else 2 * self.batch_seconds

@@ -1,9 +1,10 @@
 """A fenced commit, which on PostgreSQL is a single statement."""
 
 from dataclasses import dataclass, field
+from enum import Enum
 from functools import cache, lru_cache
 from operator import attrgetter
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 from django.db import IntegrityError, transaction
 
@@ -17,6 +18,12 @@ if TYPE_CHECKING:
 
 _RECORD_COLUMNS = ("execution_id", *COLUMNS)
 _record_values = attrgetter(*COLUMNS)
+
+
+class Busy(Enum):
+    """Nothing of a commit was written, since a transaction has one of its rows."""
+
+    BUSY = "busy"
 
 
 @dataclass(slots=True)
@@ -56,15 +63,12 @@ class Writer:
         self.database = connection()
         if self.execution._state.adding:
             return 0 if self._insert(commit) else None
-        # The fence includes the requests, so they are read only when they have changed.
-        expected = self._requests_seen & ~commit.unless_asked
-        while not self._update(commit, expected):
-            found = self.read_requests(version=self.execution.version)
-            if found is None or found & commit.unless_asked:
-                return None
-            expected = found
-        self._requests_seen = expected & ~commit.answered
-        return self._requests_seen
+        return cast(int | None, self._write(commit, waits=True))
+
+    def write_unless_busy(self, commit: Commit) -> int | Busy | None:
+        """On PostgreSQL."""
+        self.database = connection()
+        return self._write(commit, waits=False)
 
     def append(self, records: list[Record]) -> bool:
         """Write only records, and leave the executor's row alone. Says whether it has the lease."""
@@ -87,6 +91,19 @@ class Writer:
             return self._requests_seen
         return None
 
+    def _write(self, commit: Commit, *, waits: bool) -> int | Busy | None:
+        # The fence includes the requests, so they are read only when they have changed.
+        expected = self._requests_seen & ~commit.unless_asked
+        while not self._update(commit, expected, waits):
+            found = self.read_requests(version=self.execution.version)
+            if found is None or found & commit.unless_asked:
+                return None
+            if found == expected and not waits:
+                return Busy.BUSY
+            expected = found
+        self._requests_seen = expected & ~commit.answered
+        return self._requests_seen
+
     def _insert(self, commit: Commit) -> bool:
         row = self.execution.__dict__ | commit.columns
         said = {name: row[name] for name, blank in _blanks().items() if row[name] != blank}
@@ -94,12 +111,15 @@ class Writer:
             _insert_execution(self.database.vendor, (*said,)), [*said.values()], commit
         )
 
-    def _update(self, commit: Commit, requests: int) -> bool:
+    def _update(self, commit: Commit, requests: int, waits: bool) -> bool:
         execution, columns = self.execution, commit.columns
         if requests & commit.answered:
             columns = {**columns, "requests": requests & ~commit.answered}
         values = [*columns.values(), execution.id, execution.token, execution.version, requests]
-        return self._send(_update_execution(self.database.vendor, (*columns,)), values, commit)
+        if waits:
+            return self._send(_update_execution(self.database.vendor, (*columns,)), values, commit)
+        own_row = _update_free_execution((*columns,), len(commit.elements))
+        return self._send(own_row, [*values, *commit.elements], commit)
 
     def _send(self, own_row: str, values: list[Any], commit: Commit) -> bool:
         database = self.database
@@ -180,6 +200,17 @@ def _update_execution(vendor: str, columns: tuple[str, ...]) -> str:
         f"UPDATE {sql.EXECUTIONS} SET {sql.assignments(vendor, columns)} "
         "WHERE id = %s AND token = %s AND version = %s AND requests = %s"
     )
+
+
+@lru_cache(maxsize=512)
+def _update_free_execution(columns: tuple[str, ...], elements: int) -> str:
+    free = "FOR NO KEY UPDATE SKIP LOCKED"
+    own = f"id = (SELECT id FROM {sql.EXECUTIONS} WHERE id = %s {free})"
+    statement = _update_execution("postgresql", columns).replace("WHERE id = %s", f"WHERE {own}")
+    if not elements:
+        return statement
+    theirs = f"SELECT 1 FROM {sql.ELEMENTS} WHERE id IN ({sql.placeholders(elements)}) {free}"
+    return f"{statement} AND cardinality(ARRAY({theirs})) = {elements}"
 
 
 @cache

@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Collection, Sequence
-from enum import Enum
 from functools import lru_cache
 from operator import attrgetter
 from typing import Any
@@ -12,19 +11,12 @@ from django.db.models import Model
 
 from django_reactor.state.record import COLUMNS
 from django_reactor.storage.db import database, sql, tables
-from django_reactor.storage.journal.commits import Commit, Writer
-
-
-class Busy(Enum):
-    """Nothing of a member was written, since a transaction has one of its rows."""
-
-    BUSY = "busy"
-
+from django_reactor.storage.journal.commits import Busy, Commit, Writer
 
 #: No two members of a group have the same execution or element.
 Member = tuple[Writer, Commit]
 #: Besides that, what `Writer.write` answers.
-Answer = int | None | Busy
+Answer = int | Busy | None
 
 _as_json = json.JSONEncoder(separators=(",", ":"), default=str, check_circular=False).encode
 _record_values = attrgetter(*COLUMNS)
@@ -35,6 +27,8 @@ def write(members: Sequence[Member]) -> list[Answer]:
         with database.write_transaction():
             return _one_by_one(members)
     with database.lone_statement():
+        if len(members) == 1:  # Its own statement takes half as long to plan.
+            return [members[0][0].write_unless_busy(members[0][1])]
         written = _all_at_once(members)
     return [
         written[writer.execution.id] if writer.execution.id in written else _why_not(writer, commit)

@@ -68,7 +68,13 @@ def stop(lanes: "list[Execution]", request: Request) -> bool:
     return at_work
 
 
-def top_up(map_: "Map", width: int | None, template: "Execution", lanes: "list[Execution]") -> None:
+def top_up(
+    map_: "Map",
+    width: int | None,
+    template: "Execution",
+    lanes: "list[Execution]",
+    delay: float = 0,
+) -> None:
     """Keep one lane waiting for a worker, besides these, while there is work and room.
 
     Each lane that gets a worker adds the next, so a fan-out grows to the workers that are free and
@@ -80,6 +86,10 @@ def top_up(map_: "Map", width: int | None, template: "Execution", lanes: "list[E
         if stop(outdated, Request.HALT):
             return
         lanes = [lane for lane in lanes if lane not in outdated]
+    for lane in filter(_is_unused, lanes):
+        delayed = requests.row(lane.id).exclude(due_at__lte=FromNow(0))
+        if delayed.filter(token=None).update(due_at=FromNow(delay)) and not delay:
+            announcements.now_due(lane)
     if len(lanes) >= (width or _MOST_LANES) or any(lane.token is None for lane in lanes):
         return
     if untaken(map_) or _due(map_).exists():
@@ -87,7 +97,7 @@ def top_up(map_: "Map", width: int | None, template: "Execution", lanes: "list[E
         lane = tables.Execution(
             kind=Kind.LANE.value,
             status=Status.QUEUED.value,
-            due_at=FromNow(0),
+            due_at=FromNow(delay),
             parent_id=map_.execution_id,
             parent_path=map_.path,
             created_at=template.created_at,
@@ -96,7 +106,18 @@ def top_up(map_: "Map", width: int | None, template: "Execution", lanes: "list[E
             **{name: getattr(template, name) for name in copied},
         )
         lookups.insert(lane)
-        announcements.now_due(lane)
+        if not delay:
+            announcements.now_due(lane)
+
+
+def drop_unused(lanes: "list[Execution]") -> None:
+    """Once nothing is left to take, so that the map's end does not wait for them."""
+    for lane in filter(_is_unused, lanes):
+        requests.row(lane.id).filter(token=None, version=0).delete()
+
+
+def _is_unused(lane: "Execution") -> bool:
+    return lane.token is None and lane.version == 0
 
 
 def untaken(map_: "Map") -> int:

@@ -40,7 +40,7 @@ class Crowd:
         seat = partial(Seat, self._seats)
         household.threads = Pool(seat, random.choice([1, 3]))
         household.clerks = Pool(seat, random.choice([1, 2]))
-        household.companions = Pool(seat)
+        household.helpers = Pool(seat)
         household.desks = Pool(lambda: Desk(connections.all()), 2)
 
     def carry(self, executions, alive):

@@ -83,7 +83,7 @@ class Simulation:
                 patch.dict(registry._plans),
                 notifiers.replaced(_Notifier(self._while_caller_waits)),
                 patch.object(rescue, "beat_interval", lambda: 0),
-                patch.multiple(pacing, TURN_SECONDS=0, BATCH_SECONDS=0),
+                patch.multiple(pacing, TURN_SECONDS=0, BATCH_SECONDS=0, COST_OF_AN_ELEMENT=-1),
                 self.wire.installed(),
             ):
                 stack.enter_context(manager)

@@ -107,7 +107,11 @@ class Elements:
     def _validate(self, element: Element, scope: Scope) -> Failed | None:
         item = self.step.item
         try:
-            changed = self.executor.host(partial(self._changed_inputs, scope.inputs))
+            of = [scope.inputs[item]] if self._validated else scope.inputs.values()
+            changed = self.executor.host(
+                partial(self._changed_inputs, scope.inputs),
+                of if self.plan.inputs.validator.runs_no_code else None,
+            )
         except BaseException as error:
             if self.executor.must_propagate(error, RUN):
                 raise
