@@ -1,5 +1,6 @@
 """The life of a forked worker process, from its own side."""
 
+import gc
 import logging
 import os
 import select
@@ -20,6 +21,7 @@ from django_reactor.worker.stopping import SIGNALS, exit_at_once, stop_on_signal
 logger = logging.getLogger("django_reactor")
 
 WATCH_EVERY = 0.05
+_OBJECTS_BETWEEN_COLLECTIONS = 50_000
 #: The ends of a pipe that nobody writes to, and that closes when the supervisor ends.
 Tether = tuple[int, int]
 
@@ -52,6 +54,7 @@ def _live(options: WorkerOptions, activity: Activity, number: int, tether: Tethe
     try:
         os.close(tether[1])
         internals.leave_finalizers_to_the_parent()
+        _collect_less_often()
         # Ctrl-C reaches a child twice, from the terminal and from the supervisor.
         with stop_on_signals(stopping, on_second=None):
             signal.pthread_sigmask(signal.SIG_UNBLOCK, SIGNALS)
@@ -65,6 +68,13 @@ def _live(options: WorkerOptions, activity: Activity, number: int, tether: Tethe
         # It must never return into the code that called the supervisor.
         _flush_output()
         os._exit(code)
+
+
+def _collect_less_often() -> None:
+    """With thousands of runs in flight, a third of the time went on looking through them."""
+    gc.freeze()
+    first, *rest = gc.get_threshold()
+    gc.set_threshold(first and max(first, _OBJECTS_BETWEEN_COLLECTIONS), *rest)
 
 
 def _peak_megabytes() -> int:

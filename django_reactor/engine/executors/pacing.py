@@ -7,12 +7,14 @@ from django_reactor.definition import paths
 #: Slow elements are taken singly, so that all workers share them, and quick ones many at a time.
 BATCH_SECONDS = 0.1
 MAX_BATCH = 250
+#: Where the same map has been quick before.
+_FIRST_BATCH = 8
 #: After this long a lane goes to the back of the queue, so that a large map starves no other.
 TURN_SECONDS = 0.5
 #: Beyond this many, the lanes of a map take their batches less often.
 _FEW_LANES = 4
 #: A process has a lane for each such share of the time that an element spends in its bodies.
-COST_OF_AN_ELEMENT = 0.001
+_COST_OF_AN_ELEMENT = 0.001
 #: Or one for so many elements that are left, up to a limit, since lanes share their commits.
 _ELEMENTS_FOR_A_LANE, _MOST_SHARING = 150, 16
 
@@ -35,10 +37,16 @@ class Pace:
     def turn_seconds(self) -> float:
         return TURN_SECONDS * self._stretch
 
+    @property
+    def _body_seconds(self) -> float:
+        return _body_seconds.get(self._map, math.inf)
+
     def share(self, size: int, untaken: int, lanes: int) -> int:
-        """Never so many that another lane is left with none."""
+        """Of slow elements, never so many that another lane is left with none."""
         self._stretch, self._untaken = max(1, lanes / _FEW_LANES), untaken
-        return min(size, math.ceil(untaken / lanes)) if untaken and lanes else size
+        quick = int(BATCH_SECONDS / (self._body_seconds + _COST_OF_AN_ELEMENT))
+        fair = max(math.ceil(untaken / max(lanes, 1)), quick) if untaken else MAX_BATCH
+        return min(max(size, min(quick, _FIRST_BATCH)), fair)
 
     def next_size(self, done: int, seconds: float, in_bodies: float) -> int:
         if done:
@@ -48,7 +56,6 @@ class Pace:
 
     def delay_of_another(self, lanes_here: int) -> float:
         """One that is not needed waits, and starts only if no lane comes for a batch in time."""
-        waits = _body_seconds.get(self._map, math.inf)
         sharing = min(self._untaken / _ELEMENTS_FOR_A_LANE, _MOST_SHARING)
-        is_needed = lanes_here < sharing or waits > lanes_here * COST_OF_AN_ELEMENT
+        is_needed = lanes_here < sharing or self._body_seconds > lanes_here * _COST_OF_AN_ELEMENT
         return 0 if is_needed else 2 * self.batch_seconds

@@ -4,6 +4,7 @@ Between any two transactions of a process, and during any body, other jobs may r
 decides when, so a failing case fails again.
 """
 
+import math
 import threading
 from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
@@ -83,7 +84,9 @@ class Simulation:
                 patch.dict(registry._plans),
                 notifiers.replaced(_Notifier(self._while_caller_waits)),
                 patch.object(rescue, "beat_interval", lambda: 0),
-                patch.multiple(pacing, TURN_SECONDS=0, BATCH_SECONDS=0, COST_OF_AN_ELEMENT=-1),
+                patch.multiple(pacing, TURN_SECONDS=0, BATCH_SECONDS=0),
+                # Elements are taken to be slow, whatever the machine.
+                patch.object(pacing.Pace, "_body_seconds", math.inf),
                 self.wire.installed(),
             ):
                 stack.enter_context(manager)
