@@ -20,6 +20,8 @@ ATTRS_CACHED_HASH = "_attrs_cached_hash"
 #: What dateutil's `tzrange` keeps its arguments as, in their order.
 TZRANGE = ("_std_abbr", "_std_offset", "_dst_abbr", "_dst_offset", "_start_delta", "_end_delta")
 
+_NEVER = threading.Lock()
+
 #: This thread's event loop, or None. The public function raises, which costs every call.
 running_loop: Callable[[], asyncio.AbstractEventLoop | None] = asyncio._get_running_loop
 
@@ -41,8 +43,9 @@ def adopt_locals() -> None:
     _restore_context(copy_context())
 
 
-def mark_as_ended(executor: CurrentThreadExecutor) -> None:
-    executor._broken = True
+def as_an_ended_executor(executor: CurrentThreadExecutor) -> None:
+    """In place of its `__init__`, for one that has no thread, and its own way to `submit`."""
+    vars(executor).update(_work_ready=_NEVER, _work_thread=None, _old_executor=None, _broken=True)
 
 
 def is_call_of_the_orm(work: Any) -> bool:

@@ -4,13 +4,14 @@ import asyncio
 import subprocess
 import sys
 import threading
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextvars import copy_context
 from datetime import timedelta
 from importlib.metadata import distribution
 
 import attrs
 import pytest
+from asgiref.current_thread_executor import CurrentThreadExecutor
 from asgiref.local import Local
 from asgiref.sync import async_to_sync, sync_to_async
 from dateutil import tz
@@ -22,6 +23,7 @@ from drf_spectacular.openapi import AutoSchema
 from pydantic import BaseModel, TypeAdapter, ValidationError, field_validator
 
 from django_reactor import internals
+from django_reactor.models import Execution
 
 
 def test_the_running_loop():
@@ -196,3 +198,38 @@ def test_a_process_can_do_its_own_duties_at_exit_and_not_its_parents():
     """
     printed = subprocess.check_output([sys.executable, "-uc", code], text=True)
     assert printed.split() == ["thread", "handler", "own"]
+
+
+def test_a_context_can_move_to_another_thread_with_its_locals():
+    local, context = Local(), copy_context()
+    context.run(setattr, local, "value", 1)
+    with ThreadPoolExecutor(1) as other:
+        other.submit(context.run, internals.adopt_locals).result()
+        assert other.submit(context.run, getattr, local, "value").result() == 1
+
+
+def test_an_executor_can_pass_for_one_that_has_ended():
+    internals.as_an_ended_executor(outer := object.__new__(CurrentThreadExecutor))
+    inner, over = CurrentThreadExecutor(outer), Future()
+    over.set_result(None)
+    inner.run_until_future(over)
+    with ThreadPoolExecutor(1) as other, pytest.raises(RuntimeError, match="already quit"):
+        other.submit(inner.submit, print).result()
+
+
+def test_calls_of_the_orm_can_be_told_from_others():
+    told = []
+
+    class Telling(ThreadPoolExecutor):
+        def submit(self, work):
+            told.append(internals.is_call_of_the_orm(work))
+            return super().submit(work)
+
+    async def call():
+        with Telling(1) as executor:
+            internals.send_sync_calls_to(executor)
+            await sync_to_async(lambda: None)()
+            await Execution.objects.none().aexists()
+
+    asyncio.run(call())
+    assert told == [False, True]

@@ -2,7 +2,6 @@
 
 import re
 from base64 import urlsafe_b64encode
-from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
@@ -28,7 +27,7 @@ _FINAL = SECRET_TAGS | {SEALED, "pydantic", "dataclass", "attrs", "registered", 
 # Part of the stored format: another salt would make every stored secret unreadable.
 _SALT = "django_reactor.secrets"
 _MOST_NOTED = 1000
-_read: ContextVar[deque[Tree] | None] = ContextVar("secrets_read", default=None)
+_read: ContextVar[list[Tree] | None] = ContextVar("secrets_read", default=None)
 
 
 def write_secret(secret: SecretStr | SecretBytes) -> Tree:
@@ -74,12 +73,13 @@ def read_secret(tree: Tree) -> SecretStr | SecretBytes:
 def note_secrets(tree: Tree) -> None:
     if (read := _read.get()) is not None:
         read.append(tree)
+        del read[:-_MOST_NOTED]
 
 
 @contextmanager
 def noting_secrets() -> Iterator[None]:
     """Within this, `secrets_read` knows of those that came from a map's results or another run."""
-    token = _read.set(deque(maxlen=_MOST_NOTED))
+    token = _read.set([])
     try:
         yield
     finally:

@@ -3,8 +3,9 @@
 import asyncio
 import time
 from collections.abc import Awaitable, Callable
-from concurrent.futures import Future, InvalidStateError
+from concurrent.futures import Future
 from contextlib import suppress
+from functools import partial
 from traceback import StackSummary
 from typing import Any, NoReturn
 
@@ -28,7 +29,7 @@ class Visit:
         # With no executor to fall back on, a task that is left behind cannot reach this thread.
         self._executor = executor or CurrentThreadExecutor(None)
         self._offspring = loops.Offspring()
-        self._over: Future[None] = Future()
+        self._when_over: Callable[[], None] = _nothing
         self._task: asyncio.Task[None] | None = None
         self.began = time.monotonic()
         self._result: Any = None
@@ -36,18 +37,20 @@ class Visit:
 
     def wait_for(self, function: Callable[[], Awaitable[Any]]) -> Any:
         """Returns or raises only once the coroutine has ended."""
+        over: Future[None] = Future()
+        end = self._when_over = partial(over.set_result, None)  # It may be cancelled at once.
         with internals.cancelled_with_its_caller(self), internals.apart_from_callers_loop():
             try:
-                self._executor.run_until_future(self.start(function))
+                self.start(function, end)
+                self._executor.run_until_future(over)
             except BaseException:  # From a signal's handler.
-                self._see_out()
+                self._see_out(over)
                 raise
         return self.outcome()
 
-    def start(self, function: Callable[[], Awaitable[Any]]) -> "Future[None]":
-        """Gives what is done once the coroutine has ended."""
+    def start(self, function: Callable[[], Awaitable[Any]], then: Callable[[], None]) -> None:
+        self._when_over = then
         self._loop.call_soon_threadsafe(self._start, function)
-        return self._over
 
     @property
     def has_failed(self) -> bool:
@@ -79,11 +82,11 @@ class Visit:
         """`sync_to_async` awaits what it has cancelled. This tells it to be cancelled as well."""
         raise asyncio.CancelledError
 
-    def _see_out(self) -> None:
+    def _see_out(self, over: "Future[None]") -> None:
         self.cancel()
         while not self._loop.is_closed():
             try:
-                self._executor.run_until_future(self._over)
+                self._executor.run_until_future(over)
                 return
             except KeyboardInterrupt:  # Someone will not wait.
                 self._finish()
@@ -130,5 +133,9 @@ class Visit:
 
     def _finish(self, _: object = None) -> None:
         self._offspring.disown()
-        with suppress(InvalidStateError):
-            self._over.set_result(None)
+        then, self._when_over = self._when_over, _nothing
+        then()
+
+
+def _nothing() -> None:
+    """Once it is over, it keeps nothing alive that waited for it."""

@@ -27,6 +27,7 @@ class Fiber(greenlet):
 class Scheduler:
     def __init__(self) -> None:
         self._ready: SimpleQueue[tuple[Fiber | None, object]] = SimpleQueue()
+        self._idle: list[Fiber] = []
         #: A heap, by the monotonic clock.
         self._sleepers: list[tuple[float, int, Callable[[object], None]]] = []
 
@@ -41,9 +42,18 @@ class Scheduler:
             pause = min(2 * pause, _LONGEST_PAUSE)
 
     def spawn(self, function: Callable[[], None], context: Context) -> None:
-        fiber = Fiber(lambda _: function())
-        fiber.ready, fiber.gr_context = self._ready, context
-        fiber.wake()
+        if self._idle:
+            fiber = self._idle.pop()
+        else:
+            fiber = Fiber(self._serve)
+            fiber.ready = self._ready
+        fiber.gr_context = context
+        fiber.wake(function)
+
+    def dismiss(self, keep: int = 0) -> None:
+        """End the fibers that are idle, but for so many."""
+        while len(self._idle) > keep:
+            self._idle.pop().switch(None)
 
     def interrupt(self) -> None:
         """From any thread: end the wait of `run_ready`."""
@@ -64,6 +74,15 @@ class Scheduler:
         for fiber, value in (first, *[ready.get() for _ in range(ready.qsize())]):
             if fiber is not None:
                 fiber.switch(value)
+
+    def _serve(self, function: Callable[[], None] | None) -> None:
+        """A fiber is used again, since a new one's memory costs as much time as a step."""
+        fiber: Any = getcurrent()
+        while function:
+            function()
+            function = fiber.gr_context = None
+            self._idle.append(fiber)
+            function = fiber.parent.switch()
 
 
 def in_a_fiber() -> bool:

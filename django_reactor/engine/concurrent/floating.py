@@ -31,9 +31,8 @@ class _Door(CurrentThreadExecutor):
     """An `async_to_sync` within a call takes this for an enclosing one that has ended."""
 
     def __init__(self, submit: Callable[[Callable[[], Any]], Future[Any]]) -> None:
-        super().__init__(None)
         self._submit = submit
-        internals.mark_as_ended(self)
+        internals.as_an_ended_executor(self)
 
     def submit(self, fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Future[Any]:
         return self._submit(partial(fn, *args, **kwargs) if args or kwargs else fn)
@@ -92,8 +91,7 @@ class Floating(Borrower):
                 wake(None)
 
         self._watch_on_it.awaits(visit, deadline)
-        over = visit.start(partial(runner.within, body, deadline, visit))
-        over.add_done_callback(lambda _: self._close(ended))
+        visit.start(partial(runner.within, body, deadline, visit), partial(self._close, ended))
         wait()
         return visit.outcome()
 

@@ -22,7 +22,7 @@ _LOOK_EVERY = 0.05
 _STUCK_AFTER = 0.2
 _HELPER_STUCK_AFTER = 0.01
 _TRIM_AFTER = 10.0
-_IDLE_COMPANIONS = 16
+_IDLE_COMPANIONS, _IDLE_FIBERS = 16, 500
 
 
 class Household:
@@ -88,6 +88,7 @@ class Household:
         pools = self.threads, self.escorts, self.companions, self.helpers, self.clerks
         seats: list[Seat] = [seat for pool in pools for seat in pool.made]
         self._close(seats, self.desks.made)
+        self.scheduler.dismiss()
         for seat in seats:
             seat.join()
 
@@ -110,6 +111,7 @@ class Household:
             self._trim_at = now + _TRIM_AFTER
             seats = *clerks.trim(), *self.helpers.trim(), *self.companions.trim(_IDLE_COMPANIONS)
             self._close(seats, desks.trim())
+            self.scheduler.dismiss(keep=_IDLE_FIBERS)
 
     def _close(self, seats: Sequence[Seat], desks: Sequence[Desk]) -> None:
         for seat in seats:

@@ -69,6 +69,7 @@ class Crowd:
             else:
                 with patch.object(committer.groups, "write", self._write):
                     household.committer.send()
+        household.scheduler.dismiss()
 
     def _write(self, members):
         self._group_sizes.append(len(members))
