@@ -18,7 +18,7 @@ class Demand:
     def __init__(self, threads: Pool[GuestSeat]) -> None:
         self._threads = threads
         #: Runs that have a thread, or wait for one.
-        self._present = 0
+        self._present, self._seated_at = 0, 0.0
         #: Those that are likely to want one in a moment, the oldest first.
         self._expected: OrderedDict[object, float] = OrderedDict()
         #: Seconds for which a run has lately kept a thread.
@@ -33,6 +33,8 @@ class Demand:
     def arrived(self, run: object) -> None:
         self.forget(run)
         self._present += 1
+        if self._present <= self._threads.size:
+            self._seated_at = time.monotonic()
 
     def left(self, run: object, stay: float | None) -> None:
         self._present -= 1
@@ -49,5 +51,5 @@ class Demand:
         one_frees_in = self._usual_stay / threads.size
         if busy >= threads.size:
             # The bodies that are running may be slower than any before them.
-            one_frees_in = max(one_frees_in, now - threads.released_at)
+            one_frees_in = max(one_frees_in, now - max(threads.released_at, self._seated_at))
         return int(threads.size + SOON / max(one_frees_in, 1e-6)) - busy - len(expected)

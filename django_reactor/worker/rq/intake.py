@@ -71,7 +71,9 @@ class RQIntake(Intake):
 
     def keep_open(self, finished: threading.Event) -> None:
         while not finished.wait(_REPORT_EVERY):
+            self._discard_spent_jobs()
             self._report()
+        self._discard_spent_jobs()
         self._commands.close()
         with suppress(RedisError):
             for worker in self._workers:
@@ -142,6 +144,7 @@ class RQIntake(Intake):
             return
         self._end_the_show()
         worker = self._free_worker()
+        worker.discard_spent_jobs()
         worker.is_busy = self._took_an_own_job = True
 
         def perform() -> None:
@@ -161,6 +164,11 @@ class RQIntake(Intake):
         worker, self._showing = self._showing, None
         if worker:
             worker.end_show()
+
+    def _discard_spent_jobs(self) -> None:
+        for worker in self._workers:
+            if worker.has_spent_jobs:
+                worker.discard_spent_jobs()
 
     def _report(self) -> None:
         with self._trouble.survived():

@@ -53,6 +53,7 @@ class ReactorWorker(SimpleWorker):
         #: With one of the project's own jobs.
         self.is_busy = False
         self._shown: tuple[Job, Queue] | None = None
+        self._spent: list[tuple[Job, Queue]] = []
         self._show_lock = threading.Lock()
 
     @property
@@ -98,17 +99,31 @@ class ReactorWorker(SimpleWorker):
 
     def end_show(self) -> None:
         with self._show_lock:
-            (job, queue), self._shown = cast("tuple[Job, Queue]", self._shown), None
-            execution = next((x for x in [*self.executions.values()] if x.job_id == job.id), None)
+            if self._shown:
+                self._shown[0].ended_at = now()
+                self._spent.append(self._shown)
+                self._shown = None
+
+    def discard_spent_jobs(self) -> None:
+        """Later and several at once, so as not to hold up the runs that they told of."""
+        with self._show_lock:
+            spent, self._spent = self._spent, []
+            executions = {x.job_id: x for x in [*self.executions.values()]}
         # `RQIntake` logs a Redis that is down or refuses writes.
         with suppress(RedisError), self.connection.pipeline(transaction=False) as pipeline:
-            pipeline.lrem(queue.intermediate_queue_key, 1, job.id)
-            pipeline.delete(job.key)
-            if execution:
-                self.cleanup_execution(job, pipeline, execution)
-            self.increment_successful_job_count(pipeline)
-            self.increment_total_working_time(now() - cast(datetime, job.started_at), pipeline)
+            for job, queue in spent:
+                pipeline.lrem(queue.intermediate_queue_key, 1, job.id)
+                pipeline.delete(job.key)
+                if execution := executions.get(job.id):
+                    self.cleanup_execution(job, pipeline, execution)
+                self.increment_successful_job_count(pipeline)
+                took = cast(datetime, job.ended_at) - cast(datetime, job.started_at)
+                self.increment_total_working_time(took, pipeline)
             pipeline.execute()
+
+    @property
+    def has_spent_jobs(self) -> bool:
+        return bool(self._spent)
 
     def report(self, pipeline: Pipeline, *, has_a_run: bool) -> None:
         """Say that this worker and its job are alive. Complete each time, to outlast a flush."""
