@@ -8,8 +8,10 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
 from benchmarks.gauges import with_peak_connections
@@ -36,6 +38,8 @@ class Workload:
     concurrency: int | None = None
     #: Seconds added to each round trip to the database.
     distance: float = 0
+    #: Threads that share the starts and the waits, since one alone would set the pace.
+    callers: int = 1
     counts_connections: bool = False
     #: False for what does not drift with the machine: it gets one sample and no warm-up.
     repeats: bool = True
@@ -55,6 +59,7 @@ WORKLOADS = {
         DURABLE_PEERS,
         workers=2,
         distance=0.002,
+        callers=4,
     ),
     "latency": Workload("one five-step run, start to wait()", "ms", 60, PEERS, 2),
     "latency_of_one_step": Workload("one one-step run, start to wait()", "ms", 60, PEERS, 2),
@@ -151,10 +156,17 @@ def _sample(workload: Workload, measure: Callable[[], float | Sample]) -> Sample
     return figures if isinstance(figures, dict) else {workload.unit: figures}
 
 
+def _shared(threads: Executor, count: int, rate: Callable[[int], float], size: int) -> float:
+    share = size // count
+    return count * share / timed(lambda: list(threads.map(rate, [share] * count)))
+
+
 def report(module: object, worker_command: Callable[[str], Sequence[str]], ready: str) -> None:
     """Run the workload named on the command line, after a warm-up, and print its samples."""
     name, count, size = sys.argv[1], int(sys.argv[2]), int(sys.argv[3])
     workload, measure = WORKLOADS[name], getattr(module, name)
+    if workload.callers > 1:
+        measure = partial(_shared, ThreadPoolExecutor(workload.callers), workload.callers, measure)
     with workers(worker_command(name), workload.workers, ready):
         if workload.repeats:
             measure(max(size // 20, min(2 * workload.threads, size), 10))

@@ -15,14 +15,12 @@ from django_reactor.models import Execution
 from django_reactor.state.history import RUN
 from django_reactor.storage.scheduling import claims
 from django_reactor.surroundings import propagators
+from django_reactor.worker import stream
 from django_reactor.worker.quarantine import Quarantine
 
 #: While no hint can be expected.
 POLL_EVERY = 0.04
-#: While work keeps coming. It costs less than a job for each run, and gathers runs for a commit.
-_STREAM_EVERY = 0.008
-_STREAM_FROM = 3
-_MOST_AT_ONCE = 500
+_MOST_AT_ONCE, _MOST_ON_TRUST = 500, 100
 #: How far down a queue a process looks for what it can start, if it cannot take the first.
 _LOOK_AHEAD = 1000
 
@@ -34,7 +32,9 @@ class Claimer:
         self._names = queues
         #: Other threads add to these.
         self._due, self._may_have_suspects = {*queues}, True
-        self.is_streaming = False
+        #: For each queue, the most in one claim since any needed a thread.
+        self._floaters = dict.fromkeys(queues, 0)
+        self._stream = stream.Stream()
         self._poll_at = self._look_ahead_at = 0.0
         self._has_threads = True
         #: The reactors whose bodies need no thread, and those of them that it would take just now.
@@ -42,6 +42,10 @@ class Claimer:
         self._threadless = self._floating
         #: Their runs have come to need a thread all the same, as for a hook, and found none.
         self._shunned: set[str] = set()
+
+    @property
+    def is_streaming(self) -> bool:
+        return bool(self._stream.pause)
 
     @property
     def next_look(self) -> float:
@@ -78,34 +82,51 @@ class Claimer:
         self._claim_suspects(found)
         if self.quarantine.is_closed:
             return
-        if self._has_threads:
-            self._claim_the_first(found, now)
-        if self._threadless and self._on_threads <= 0 < self._room and now >= self._look_ahead_at:
-            before = len(found)
-            for queue in self._queues:
-                ids = claims.first_of(queue, self._threadless, self._room, within=_LOOK_AHEAD)
-                self._count(found, claims.claim_these(ids))
-            self._look_ahead_at = now + (_STREAM_EVERY if len(found) > before else POLL_EVERY)
+        before = len(found)
+        has_looked = self._has_threads and self._claim_the_first(found, now)
+        looks_ahead = self._threadless and self._on_threads <= 0 < self._room
+        if looks_ahead and now >= self._look_ahead_at:
+            has_looked = True
+            self._claim_the_threadless(found, now)
+        if has_looked:
+            self._plan_the_next_look(len(found) - before, now, is_busy=room < self._concurrency)
 
-    def _claim_the_first(self, found: list[Execution], now: float) -> None:
-        queues, before = [*self._queues], len(found)
-        if is_polling := now >= self._poll_at:
+    def _claim_the_first(self, found: list[Execution], now: float) -> bool:
+        """Says whether it had reason to look."""
+        queues = [*self._queues]
+        if now >= self._poll_at:
             is_sure = self.is_streaming and len(queues) == 1
             self._due.update(queues if is_sure else claims.busy_queues(queues))
-        if not is_polling and not self._due:
-            return
+        elif not self._due:
+            return False
         self._queues.rotate()  # They take turns at the front, so that a busy one starves no other.
         for queue in queues:
-            if queue in self._due and (limit := min(self._room, self._on_threads)) > 0:
+            if queue in self._due and min(self._room, self._on_threads) > 0:
+                # Where the last all needed no thread, these are unlikely to.
+                extra = min(2 * self._floaters[queue], _MOST_ON_TRUST) if self._threadless else 0
+                limit = min(self._room, self._on_threads + extra)
                 self._due.remove(queue)  # First, since a hint may come meanwhile.
                 self._count(found, claimed := claims.claim_next(queue, limit, suspects=False))
                 if len(claimed) == limit:
                     self._due.add(queue)
-                    self._on_threads = 0
-        self.is_streaming = len(found) - before >= (1 if self.is_streaming else _STREAM_FROM)
-        is_deaf = any(notifiers.for_queue(queue).is_losing_hints() for queue in queues)
-        pause = _STREAM_EVERY if self.is_streaming else POLL_EVERY if is_deaf else math.inf
-        self._poll_at = now + pause
+                if claimed:
+                    all_float = self._threadless.issuperset(x.reactor for x in claimed)
+                    self._floaters[queue] = max(len(claimed), self._floaters[queue]) * all_float
+        return True
+
+    def _claim_the_threadless(self, found: list[Execution], now: float) -> None:
+        before = len(found)
+        for queue in self._queues:
+            if self._room > 0:
+                ids = claims.first_of(queue, self._threadless, self._room, within=_LOOK_AHEAD)
+                self._count(found, claims.claim_these(ids))
+        has_found = len(found) > before
+        self._look_ahead_at = now + (stream.SHORTEST_PAUSE if has_found else POLL_EVERY)
+
+    def _plan_the_next_look(self, claimed: int, now: float, *, is_busy: bool) -> None:
+        self._stream.note(claimed, now, is_busy=is_busy, is_complete=not self._due)
+        is_deaf = any(notifiers.for_queue(queue).is_losing_hints() for queue in self._queues)
+        self._poll_at = now + (self._stream.pause or (POLL_EVERY if is_deaf else math.inf))
 
     def _claim_suspects(self, found: list[Execution]) -> None:
         quarantine = self.quarantine
@@ -130,7 +151,7 @@ class Claimer:
     def _count(self, found: list[Execution], claimed: list[Execution]) -> None:
         found += claimed
         self._room -= len(claimed)
-        self._on_threads -= len(claimed)
+        self._on_threads -= sum(map(self.needs_a_thread, claimed))
 
 
 def _floats(plan: Plan) -> bool:
