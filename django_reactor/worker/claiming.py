@@ -36,10 +36,12 @@ class Claimer:
         self._floaters = dict.fromkeys(queues, 0)
         self._stream = stream.Stream()
         self._poll_at = self._look_ahead_at = 0.0
-        self._has_threads = True
-        #: The reactors whose bodies need no thread, and those of them that it would take just now.
+        self.takes_any = True
+        #: The reactors whose bodies need no thread, and the others.
         self._floating = {plan.name for plan in all_plans() if _floats(plan) and not propagators()}
-        self._threadless = self._floating
+        self._plain = {plan.name for plan in all_plans()} - self._floating
+        #: Those that it can start just now, if it cannot take whatever is first.
+        self._startable: set[str] = set()
         #: Their runs have come to need a thread all the same, as for a hook, and found none.
         self._shunned: set[str] = set()
 
@@ -50,9 +52,9 @@ class Claimer:
     @property
     def next_look(self) -> float:
         """By the monotonic clock, unless a hint comes or room is made before that."""
-        if self._has_threads:
+        if self.takes_any:
             return 0 if self._due else self._poll_at
-        return self._look_ahead_at if self._threadless else math.inf
+        return self._look_ahead_at if self._startable else math.inf
 
     def needs_a_thread(self, execution: Execution) -> bool:
         return execution.reactor not in self._floating
@@ -71,23 +73,25 @@ class Claimer:
     ) -> None:
         """Adds to `found`, so that an error loses nothing that has been claimed."""
         self._room, self._on_threads = min(room, _MOST_AT_ONCE), on_threads
-        self._has_threads, now = on_threads > 0, time.monotonic()
-        if self._has_threads:
+        self.takes_any, now = on_threads > 0 and on_the_loop, time.monotonic()
+        if on_threads > 0:
             self._shunned.clear()
-        self._threadless = self._floating if on_the_loop else set()
-        if self._shunned:
-            self._threadless = self._threadless - self._shunned
-        if not self._has_threads and not self._threadless:
+        if on_the_loop:
+            self._startable = self._floating - self._shunned if self._shunned else self._floating
+        else:
+            self._startable, self._room = self._plain, min(self._room, on_threads)
+        if self._room <= 0 or not (self.takes_any or self._startable):
+            self._startable = set()
             return
         self._claim_suspects(found)
         if self.quarantine.is_closed:
             return
         before = len(found)
-        has_looked = self._has_threads and self._claim_the_first(found, now)
-        looks_ahead = self._threadless and self._on_threads <= 0 < self._room
-        if looks_ahead and now >= self._look_ahead_at:
+        has_looked = self.takes_any and self._claim_the_first(found, now)
+        is_choosy = not self.takes_any or self._on_threads <= 0
+        if is_choosy and self._startable and now >= self._look_ahead_at:
             has_looked = True
-            self._claim_the_threadless(found, now)
+            self._claim_the_startable(found, now)
         if has_looked:
             self._plan_the_next_look(len(found) - before, now, is_busy=room < self._concurrency)
 
@@ -103,22 +107,22 @@ class Claimer:
         for queue in queues:
             if queue in self._due and min(self._room, self._on_threads) > 0:
                 # Where the last all needed no thread, these are unlikely to.
-                extra = min(2 * self._floaters[queue], _MOST_ON_TRUST) if self._threadless else 0
+                extra = min(2 * self._floaters[queue], _MOST_ON_TRUST)
                 limit = min(self._room, self._on_threads + extra)
                 self._due.remove(queue)  # First, since a hint may come meanwhile.
                 self._count(found, claimed := claims.claim_next(queue, limit, suspects=False))
                 if len(claimed) == limit:
                     self._due.add(queue)
                 if claimed:
-                    all_float = self._threadless.issuperset(x.reactor for x in claimed)
+                    all_float = self._floating.issuperset(x.reactor for x in claimed)
                     self._floaters[queue] = max(len(claimed), self._floaters[queue]) * all_float
         return True
 
-    def _claim_the_threadless(self, found: list[Execution], now: float) -> None:
+    def _claim_the_startable(self, found: list[Execution], now: float) -> None:
         before = len(found)
         for queue in self._queues:
             if self._room > 0:
-                ids = claims.first_of(queue, self._threadless, self._room, within=_LOOK_AHEAD)
+                ids = claims.first_of(queue, self._startable, self._room, within=_LOOK_AHEAD)
                 self._count(found, claims.claim_these(ids))
         has_found = len(found) > before
         self._look_ahead_at = now + (stream.SHORTEST_PAUSE if has_found else POLL_EVERY)
@@ -141,7 +145,7 @@ class Claimer:
                 quarantine.admit(suspect)
 
     def _takes_one(self, reactor: str) -> bool:
-        needs_a_thread = reactor not in self._threadless
+        needs_a_thread = reactor not in self._floating
         if self._room <= 0 or (needs_a_thread and self._on_threads <= 0):
             return False
         self._room -= 1

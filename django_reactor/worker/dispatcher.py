@@ -146,7 +146,7 @@ class Dispatcher:
             self._resting_until = time.monotonic() + _REST
             claimer.hint(None)
             return math.inf
-        self._listen(not claimer.is_streaming and self._room_on_threads() > 0)
+        self._listen(claimer.takes_any and not claimer.is_streaming and self._room_on_threads() > 0)
         return claimer.next_look
 
     def _room_on_threads(self) -> int:

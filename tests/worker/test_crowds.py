@@ -367,3 +367,17 @@ def test_the_projects_own_jobs_run_while_the_process_is_full_of_runs(worker, not
     jobs = [django_rq.get_queue().enqueue("operator.neg", n) for n in range(200)]
     eventually(lambda: jobs[-1].return_value(refresh=True) == -199)
     notes.open_gate()
+
+
+@pytest.mark.matrix_skip
+def test_a_process_whose_loop_is_blocked_takes_only_plain_runs(worker, notes, eventually):
+    blocking = crowds.BlockingTheLoopForLong().start()
+    worker()
+    eventually(lambda: notes("wait"))
+    with pytest.raises(TimeoutError):
+        blocking.wait(1)
+    awaiting = start(crowds.Writing(), 5)
+    assert crowds.Quick().start().wait(30).succeeded
+    assert {run.refresh().status for run in awaiting} == {"queued"}
+    notes.open_gate()
+    assert all(run.wait(30).succeeded for run in awaiting)

@@ -14,7 +14,7 @@ _starts: WeakKeyDictionary[object, defaultdict[str, list[float]]] = WeakKeyDicti
 
 def acquire(executor: Executor, rates: Rates) -> dict[str, float]:
     """As `RateCounters.acquire`."""
-    connection = executor.database.connection()
+    connection = database.connection()
     if notifiers.counters_are_replaced() or not database.in_test_case(connection):
         return notifiers.rate_counters().acquire(rates)
     *_, test = filter(internals.is_opened_by_test_case, connection.atomic_blocks)

@@ -328,3 +328,10 @@ class UndonePlainly(Reactor):
     @step
     async def fail(self):
         return Failure("as planned")
+
+
+class BlockingTheLoopForLong(Reactor):
+    @step
+    async def block(self):
+        note("wait")
+        plain_gate()
