@@ -36,7 +36,7 @@ class LaneExecutor(Executor):
         self.run_id, self.setup = lane.run_id, LaneSetup.loads(lane.setup)
         super().__init__(lane, runtime, self.setup.surroundings)
         self.batch: deque[Element] = deque()
-        self._pace = pacing.Pace(lane.reactor, lane.parent_path)
+        self._pace = pacing.Pace(lane.reactor, lane.parent_path, self.run_id)
         self._throttled_by: str | None = None
         self._set_a_timer = False
 
@@ -106,7 +106,8 @@ class LaneExecutor(Executor):
             if map_.stopped and map_.round is None:
                 return []
             own, all_lanes = self.execution, lanes.live(self.run_id, map_.path)
-            count = self._pace.share(self.setup.size, lanes.untaken(map_), len(all_lanes))
+            at_work = sum(not lanes.is_unused(lane) for lane in all_lanes)
+            count = self._pace.share(self.setup.size, lanes.untaken(map_), at_work)
             batch = lanes.take(map_, own.id, count)
             indexes = [element.index for element in batch]
             self.setup.batch = [min(indexes), max(indexes)] if batch else None

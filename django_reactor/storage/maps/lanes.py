@@ -86,7 +86,7 @@ def top_up(
         if stop(outdated, Request.HALT):
             return
         lanes = [lane for lane in lanes if lane not in outdated]
-    for lane in filter(_is_unused, lanes):
+    for lane in filter(is_unused, lanes):
         delayed = requests.row(lane.id).exclude(due_at__lte=FromNow(0))
         if delayed.filter(token=None).update(due_at=FromNow(delay)) and not delay:
             announcements.now_due(lane)
@@ -112,11 +112,11 @@ def top_up(
 
 def drop_unused(lanes: "list[Execution]") -> None:
     """Once nothing is left to take, so that the map's end does not wait for them."""
-    for lane in filter(_is_unused, lanes):
+    for lane in filter(is_unused, lanes):
         requests.row(lane.id).filter(token=None, version=0).delete()
 
 
-def _is_unused(lane: "Execution") -> bool:
+def is_unused(lane: "Execution") -> bool:
     return lane.token is None and lane.version == 0
 
 

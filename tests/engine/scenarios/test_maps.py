@@ -2,7 +2,7 @@
 
 import pytest
 
-from django_reactor.engine.executors.lane import MAX_BATCH
+from django_reactor.engine.executors.pacing import MAX_BATCH
 from tests.engine.scenarios.modes import assert_did, element_statuses, outstanding, paths
 from tests.testapp.models import Account, Effect, Widget
 from tests.testapp.reactors import scenarios as s

@@ -23,8 +23,8 @@ class Seat:
 
     thread_id, native_id, belongings = 0, 0, Context()
 
-    def __init__(self, seats):
-        self.sessions, self.jobs = Desk(connections.all()), []
+    def __init__(self, seats, databases):
+        self.sessions, self.jobs = Desk(databases), []
         self.give = self.jobs.append
         seats.append(self)
 
@@ -35,13 +35,13 @@ class Seat:
 class Crowd:
     def __init__(self, random, stopping, group_sizes):
         self._random, self._stopping, self._group_sizes = random, stopping, group_sizes
-        self._seats = []
+        self._seats, own = [], connections.all()
         self._household = household = Household(threads=1)
-        seat = partial(Seat, self._seats)
+        seat = partial(Seat, self._seats, own)
         household.threads = Pool(seat, random.choice([1, 3]))
         household.clerks = Pool(seat, random.choice([1, 2]))
         household.helpers = Pool(seat)
-        household.desks = Pool(lambda: Desk(connections.all()), 2)
+        household.desks = Pool(partial(Desk, own), 2)
 
     def carry(self, executions, alive):
         """Until all have ended or parked. Each then leaves the set `alive`."""
