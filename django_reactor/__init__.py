@@ -6,18 +6,20 @@ from django_reactor.codec import Missing, register_type
 from django_reactor.definition.constructs.compose import compose, switch
 from django_reactor.definition.constructs.interrupt import interrupt
 from django_reactor.definition.constructs.map import map_each
+from django_reactor.definition.constructs.repeat import repeat
 from django_reactor.definition.constructs.sleep import sleep
 from django_reactor.definition.constructs.step import Step, step
 from django_reactor.definition.constructs.units import async_reactor, async_step
 from django_reactor.definition.context import Context
 from django_reactor.definition.inputs.validation import RequestUser
 from django_reactor.definition.limits import Lock, OrderedLock, Period, RateLimit, Semaphore
-from django_reactor.definition.outcomes import Failure, Halt, RollbackFailure, Skipped
+from django_reactor.definition.outcomes import Failure, Halt, RollbackFailure, Skipped, Snooze
 from django_reactor.definition.retry import Retry
 from django_reactor.definition.sources import ref
 from django_reactor.errors import (
     AlreadyResumed,
     CodeMismatch,
+    DeadlineExceeded,
     DefinitionError,
     DependencyError,
     InputError,
@@ -39,6 +41,7 @@ __all__ = [
     "AlreadyResumed",
     "CodeMismatch",
     "Context",
+    "DeadlineExceeded",
     "DefinitionError",
     "DependencyError",
     "Failure",
@@ -65,6 +68,7 @@ __all__ = [
     "RunNotFound",
     "Semaphore",
     "Skipped",
+    "Snooze",
     "Status",
     "Step",
     "TraceEntry",
@@ -77,6 +81,7 @@ __all__ = [
     "map_each",
     "ref",
     "register_type",
+    "repeat",
     "sleep",
     "step",
     "switch",

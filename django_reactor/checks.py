@@ -116,4 +116,7 @@ def _check_cache() -> Iterator[CheckMessage]:
 
 
 def _acts_by_itself(plan: Plan) -> bool:
-    return plan.meta.on_abort != "manual" or any(step.times_out for step in plan.steps.values())
+    # Only a run that pauses leaves its deadline to a worker without being handed to one.
+    steps = plan.steps.values()
+    times_out = any(x.times_out or (x.gates and plan.has_deadline) for x in steps)
+    return plan.meta.on_abort != "manual" or times_out

@@ -67,6 +67,10 @@ class LimitTimeout(ReactorError, TimeoutError):
     """A limit did not come free within its wait."""
 
 
+class DeadlineExceeded(ReactorError, TimeoutError):
+    """The deadline of a run or of a construct has passed."""
+
+
 class UnstorableValue(ReactorError):
     """A value is too large, too deep, holds itself or has a type that cannot be stored."""
 

@@ -89,6 +89,8 @@ class Execution(models.Model):
     queue = models.CharField(max_length=200)
     #: When a worker should take it. Null while it has an executor or nothing to do.
     due_at = models.FloatField(null=True, blank=True)
+    #: When it fails, unless its last step has completed.
+    deadline_at = models.FloatField(null=True, blank=True)
     token = models.UUIDField(null=True, blank=True)
     lease_until = models.FloatField(null=True, blank=True)
     owner = AnyText(blank=True, default="")
@@ -134,7 +136,10 @@ class Execution(models.Model):
 
 
 class StepRecord(models.Model):
-    """One attempt or hook, or the beginning or end of a construct. Never changed once written."""
+    """One attempt or hook, or the beginning or end of a construct.
+
+    Once written, only `wake()` changes one, and only a later snooze removes one.
+    """
 
     id = models.BigAutoField(primary_key=True)
     execution = models.ForeignKey(Execution, CASCADE, related_name="records", **_LINK)
@@ -152,7 +157,7 @@ class StepRecord(models.Model):
     arguments = models.TextField(blank=True, default="")
     value = models.TextField(blank=True, default="")
     failure = models.TextField(blank=True, default="")
-    #: The next attempt, the end of a sleep, or the deadline of a wait.
+    #: The next attempt, the end of a sleep or a snooze, or the deadline of a wait.
     wake_at = models.FloatField(null=True, blank=True)
     started_at = models.DateTimeField(default=timezone.now)
     finished_at = models.DateTimeField(null=True, blank=True)

@@ -41,6 +41,8 @@ class StepStatus(TextChoices):
     STARTED = "started", _("started")
     #: It began to wait for a limit that has a deadline.
     WAITING = "waiting", _("waiting")
+    #: Its body asked to be called again. Only a step's latest such record is kept.
+    SNOOZED = "snoozed", _("snoozed")
     COMPLETED = "completed", _("completed")
     SKIPPED = "skipped", _("skipped")
     FAILED = "failed", _("failed")

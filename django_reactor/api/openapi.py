@@ -80,7 +80,7 @@ class ReactorSchema(AutoSchema):
     def get_request_serializer(self) -> Any:
         if self._starts:
             return {_JSON: self._register_inputs(self.view.plan)}
-        return {_JSON: self.view.get_serializer()}
+        return None if self.view.operation == "wake" else {_JSON: self.view.get_serializer()}
 
     def get_response_serializers(self) -> Any:
         if self.method == "POST":

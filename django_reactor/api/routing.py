@@ -9,7 +9,7 @@ from django_reactor.api.views import ReactorViewSet, RunViewSet
 
 _ACTIONS = {
     **dict.fromkeys(("steps", "elements"), "get"),
-    **dict.fromkeys(("resume", "undo", "dismiss", "halt"), "post"),
+    **dict.fromkeys(("resume", "undo", "dismiss", "halt", "wake"), "post"),
 }
 
 

@@ -13,6 +13,7 @@ from django_reactor.client.run import Run
 from django_reactor.definition.plan import Plan
 from django_reactor.errors import suggest
 from django_reactor.inspection.json_schema import is_secret, shape_of
+from django_reactor.inspection.report import Report
 from django_reactor.models import ElementOutcome, StepRecord
 from django_reactor.statuses import ElementStatus, Kind, Status, StepStatus
 
@@ -143,6 +144,11 @@ class RunSerializer(serializers.Serializer[Run]):
         return fields
 
 
+class DeadlineField(serializers.DateTimeField):
+    def get_attribute(self, instance: Run) -> Any:
+        return Report(instance.execution).deadline
+
+
 class RunDetailSerializer(RunSerializer):
     """The fields from `kind` on are served only with the permission `view_execution`."""
 
@@ -151,6 +157,7 @@ class RunDetailSerializer(RunSerializer):
     inputs = StoredValueField(source="execution.inputs", required=False)
     interrupts = serializers.ListField(child=serializers.CharField(), required=False)
     waiting_for = serializers.CharField(allow_null=True, required=False)
+    deadline = DeadlineField(allow_null=True, required=False)
     reason = serializers.CharField(allow_blank=True, required=False)
     rollback_failures = RollbackFailureSerializer(many=True, required=False)
 

@@ -22,7 +22,7 @@ from django_reactor.errors import InputError
 from django_reactor.inspection.json_schema import shape_of
 from django_reactor.models import ElementOutcome, Execution, Interrupt, StepRecord
 
-_PERMISSIONS = {"steps": "view", "elements": "view", "dismiss": "undo"}
+_PERMISSIONS = {"steps": "view", "elements": "view", "dismiss": "undo", "wake": "resume"}
 
 
 class ReactorViewSet(BaseViewSet):
@@ -186,6 +186,10 @@ class RunViewSet(BaseViewSet):
     def halt(self, request: Request, **kwargs: Any) -> Response:
         """Stop at the next step boundary, and keep the work done so far."""
         return self._answer(Run(self.get_object().id).halt(self._body()["reason"]))
+
+    def wake(self, request: Request, **kwargs: Any) -> Response:
+        """End the run's present sleeps, snoozes and retry delays now."""
+        return self._answer(Run(self.get_object().id).wake())
 
     def _answer(self, run: Run) -> Response:
         return self.accepted(run, status_only=not access.may_see(self.request, run.execution))

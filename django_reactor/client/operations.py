@@ -22,7 +22,7 @@ from django_reactor.storage.interrupts import interrupts
 from django_reactor.storage.limits import holds
 from django_reactor.storage.maps import failed_maps, lanes
 from django_reactor.storage.runs import failed_hooks, rescue
-from django_reactor.storage.scheduling import requests
+from django_reactor.storage.scheduling import requests, timers
 from django_reactor.storage.scheduling.leases import new_lease
 
 if TYPE_CHECKING:
@@ -108,6 +108,22 @@ def halt(run_id: UUID, reason: str) -> None:
 
     rescue.sweep(run_id)
     database.transact(ask)
+
+
+def wake(run_id: UUID) -> None:
+    def end_timers() -> None:
+        if not rules.has_ended(locked(run_id)):
+            timers.end_now(run_id)
+
+    transact_for_caller(end_timers)
+
+
+def transact_for_caller(work: Callable[[], object]) -> None:
+    """Within the caller's transaction, or after it if that is on another database."""
+    if on_commit := database.foreign_transaction():
+        on_commit(lambda: database.transact(work))
+    else:
+        database.transact(work)
 
 
 @contextmanager

@@ -17,6 +17,7 @@ from django_reactor.definition.plan import TAKES_EARLY, Plan
 from django_reactor.engine import deploys, run_rows
 from django_reactor.engine.bodies import runner
 from django_reactor.engine.correlation import early, expecting
+from django_reactor.engine.moments import earliest
 from django_reactor.errors import (
     AlreadyResumed,
     InputError,
@@ -185,7 +186,8 @@ def pending(run: "Execution", path: str, expected: "Interrupt | None" = None) ->
             interrupt = None  # It has asked for another id after all.
     elif _ahead(run, path, among=[expected.reactor]):
         interrupt = expected
-    expires_at = interrupt.expires_at if interrupt else None
+    deadline = None if run.status in rules.STUCK else run.deadline_at
+    expires_at = earliest(interrupt.expires_at, deadline) if interrupt else None
     overdue = expires_at is not None and expires_at <= clock.now()
     objection = rules.why_not_resumed(run, interrupt, overdue=overdue)
     if objection is Objection.NOT_REACHED:

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
+from datetime import datetime
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, Self
 
@@ -16,18 +17,23 @@ from django_reactor.codec.failures import readable
 from django_reactor.codec.values import Trees
 from django_reactor.definition import registry
 from django_reactor.definition.context import Context
-from django_reactor.definition.durations import Duration, optional_seconds, overdue_as_zero
+from django_reactor.definition.durations import (
+    Duration,
+    checked_deadline,
+    optional_seconds,
+    overdue_as_zero,
+)
 from django_reactor.definition.limits import Key, key_text
 from django_reactor.definition.metaclass import Declaration
 from django_reactor.definition.outcomes import Failure
 from django_reactor.definition.plan import Plan
-from django_reactor.engine import run_rows
+from django_reactor.engine import moments, run_rows
 from django_reactor.engine.correlation import foresight
 from django_reactor.engine.execute import execute_in_caller
 from django_reactor.errors import DefinitionError, InputError, KeyConflict, UnstorableValue
 from django_reactor.offloop import off_loop
 from django_reactor.statuses import Status
-from django_reactor.storage.db import database, digests, tables
+from django_reactor.storage.db import clock, database, digests, tables
 from django_reactor.storage.journal import references
 from django_reactor.storage.journal.journal import KeyTaken
 from django_reactor.storage.runs import creation
@@ -37,6 +43,7 @@ if TYPE_CHECKING:
     from django_reactor.models import Execution
 
 T = TypeVar("T", default=Any)
+Deadline = Duration | datetime | None
 
 
 class Reactor(Declaration, Generic[T]):
@@ -60,23 +67,30 @@ class Reactor(Declaration, Generic[T]):
         """Where in which run the present body or hook is."""
         return Context()
 
-    def run(self, key: Key | None = None) -> Run[T]:
+    def run(self, key: Key | None = None, *, deadline: Deadline = None) -> Run[T]:
         """Run here until it ends, pauses or hands over. The same `key` returns the first run."""
-        return Run._left_by_engine(*self._launch(key).run())
+        return Run._left_by_engine(*self._launch(key, deadline=deadline).run())
 
-    def start(self, key: Key | None = None, delay: Duration | None = None) -> Run[T]:
+    def start(
+        self, key: Key | None = None, delay: Duration | None = None, *, deadline: Deadline = None
+    ) -> Run[T]:
         """Run on a worker, once the caller's transaction has committed."""
         seconds = optional_seconds(overdue_as_zero(delay), "delay", InputError.about("delay"))
-        return Run._left_by_engine(self._launch(key).start(seconds or 0))
+        return Run._left_by_engine(self._launch(key, deadline=deadline).start(seconds or 0))
 
-    async def arun(self, key: Key | None = None) -> Run[T]:
-        return await launching(partial(self.run, key))
+    async def arun(self, key: Key | None = None, *, deadline: Deadline = None) -> Run[T]:
+        return await launching(partial(self.run, key, deadline=deadline))
 
-    async def astart(self, key: Key | None = None, delay: Duration | None = None) -> Run[T]:
-        return await launching(partial(self.start, key, delay))
+    async def astart(
+        self, key: Key | None = None, delay: Duration | None = None, *, deadline: Deadline = None
+    ) -> Run[T]:
+        return await launching(partial(self.start, key, delay, deadline=deadline))
 
-    def _launch(self, key: object, started_by: str = "") -> "Launch":
-        return Launch(self._plan, self._trees, self._generated, key, started_by)
+    def _launch(self, key: object, started_by: str = "", deadline: Deadline = None) -> "Launch":
+        bound = self._plan.meta.deadline
+        if deadline is not None:
+            bound = checked_deadline(overdue_as_zero(deadline), InputError.about("deadline"))
+        return Launch(self._plan, self._trees, self._generated, key, started_by, bound)
 
     def _accept(self, data: object) -> None:
         if type(self) is Reactor:
@@ -120,6 +134,7 @@ class Launch:
     generated: Collection[str]
     key: object
     started_by: str = ""
+    deadline: float | datetime | None = None
 
     def run(self) -> tuple["Execution", Failure | None]:
         if self.plan.meta.background:
@@ -158,6 +173,11 @@ class Launch:
 
     def _new_run(self, **columns: Any) -> "Execution":
         registry.prefer(self.plan)
+        if self.deadline is not None:
+            now, delay = clock.now(), columns["due_at"]
+            at = columns["deadline_at"] = moments.epoch_at(self.deadline, now + (delay or 0))
+            if delay and isinstance(self.deadline, datetime):
+                columns["due_at"] = min(delay, max(at - now, 0))
         stored = columns["surroundings"] = surroundings.capture()
         if self.key is not None:
             # Two tenants may well choose the same key, and number their users alike.

@@ -242,6 +242,11 @@ class Run(Generic[T]):
         operations.halt(self.id, reason)
         return self.refresh()
 
+    def wake(self) -> Self:
+        """End its present sleeps, snoozes and retry delays now. With none, it does nothing."""
+        operations.wake(self.id)
+        return self.refresh()
+
     def recover(self, *, background: bool = False) -> Self:
         """Carry an aborted or blocked run on from where it stopped."""
         return self._refreshed(operations.recover(self.id, background=background))
@@ -289,6 +294,9 @@ class Run(Generic[T]):
 
     async def ahalt(self, reason: str = "") -> Self:
         return await awaiting(partial(self.halt, reason))
+
+    async def awake(self) -> Self:
+        return await awaiting(self.wake)
 
     async def arecover(self, *, background: bool = False) -> Self:
         return await awaiting(partial(self.recover, background=background))

@@ -14,7 +14,6 @@ from django_reactor.engine import deploys, run_rows
 from django_reactor.errors import CodeMismatch, InputError, InvalidState, suggest
 from django_reactor.state import parts, rules
 from django_reactor.statuses import Request, Status
-from django_reactor.storage.db import database
 from django_reactor.storage.maps import maps
 from django_reactor.storage.runs import failed_hooks
 from django_reactor.storage.scheduling import requests
@@ -71,10 +70,7 @@ def dismiss(run_id: UUID, reason: str) -> None:
         failed_hooks.dismiss(run, reason)
         requests.change(run, rollback_failed=False)
 
-    if on_commit := database.foreign_transaction():
-        on_commit(lambda: database.transact(settle))
-    else:
-        database.transact(settle)
+    operations.transact_for_caller(settle)
 
 
 def _ask_for_all(run: "Execution", reason: str, *, background: bool) -> bool:

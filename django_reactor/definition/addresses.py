@@ -25,5 +25,6 @@ def constructs_at(plan: Plan, path: str, error: Callable[[str], Exception]) -> l
             raise error(f"{place.rpartition('[')[0]!r} is no map, so leave out its index.")
         enters = not place.endswith("]") and path.startswith(f"{place}.")
         if enters and all(step.has_elements for step in found):
-            raise error(f"{place!r} is a map, so say which element, as in {f'{place}[0]'!r}.")
+            kind, first = found[0].kind, f"{place}[0]"
+            raise error(f"{place!r} is a {kind}, so say which element, as in {first!r}.")
     return found

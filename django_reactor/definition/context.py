@@ -1,6 +1,6 @@
 """`self.context`: where in which run a body or hook finds itself."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
@@ -22,6 +22,12 @@ class Context:
     index: int | None = None
     inputs: Mapping[str, Any] = field(default_factory=dict, repr=False)
     results: Mapping[str, Any] = field(default_factory=dict, repr=False)
+    _is_cancelled: Callable[[], bool] = field(default=bool, repr=False, compare=False)
+
+    @property
+    def cancelled(self) -> bool:
+        """Whether the run was asked to undo or halt, or is past a deadline. Never in a hook."""
+        return self._is_cancelled()
 
     @property
     def step_key(self) -> str:

@@ -4,6 +4,8 @@ import math
 from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
 
+from django_reactor.errors import DefinitionError
+
 Duration = float | timedelta
 
 #: The last moment that a `datetime` can show in every zone, in seconds since the epoch.
@@ -23,6 +25,21 @@ def optional_seconds(
     duration: object, name: str, error: Callable[[str], Exception] = ValueError
 ) -> float | None:
     return None if duration is None else seconds(duration, name, error)
+
+
+def checked_deadline(given: object, error: Callable[[str], Exception]) -> float | datetime | None:
+    """Seconds, or an aware `datetime`."""
+    if not isinstance(given, datetime):
+        return optional_seconds(given, "A deadline that is no datetime", error)
+    if given.utcoffset() is None:
+        raise error("A deadline must be aware. Give it a tzinfo, or use timezone.make_aware().")
+    return given
+
+
+def declared_deadline(given: object) -> float | datetime | None:
+    if (deadline := checked_deadline(given, DefinitionError)) == 0:
+        raise DefinitionError("A deadline must be more than zero. Leave it out for no deadline.")
+    return deadline
 
 
 def overdue_as_zero(duration: object) -> object:

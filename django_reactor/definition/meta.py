@@ -3,8 +3,10 @@
 import inspect
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
+from datetime import datetime
 from typing import Any, Literal, Self, get_args
 
+from django_reactor.definition.durations import declared_deadline
 from django_reactor.definition.inputs.functions import refuse_lazy
 from django_reactor.definition.limits import Limit, wire_limits
 from django_reactor.definition.retry import Retry, checked_retry
@@ -28,6 +30,7 @@ class Meta:
     background_before: str | None = None
     queue: str | None = None
     limits: tuple[Limit, ...] = ()
+    deadline: float | datetime | None = None
     on_abort: OnAbort = "manual"
     api: bool = False
     api_permissions: Sequence[Any] | None = None
@@ -39,7 +42,8 @@ class Meta:
         for option in options.keys() - known:
             raise DefinitionError(f"There is no option {option!r}.{suggest(option, known)}")
         limits = wire_limits(options.pop("limits", ()), names)
-        meta = cls(limits=limits, **options)
+        deadline = declared_deadline(options.pop("deadline", None))
+        meta = cls(limits=limits, deadline=deadline, **options)
         meta._check_values()
         meta._check_steps(names)
         return meta

@@ -3,12 +3,13 @@
 import sys
 from asyncio import CancelledError
 from dataclasses import dataclass
+from datetime import datetime
 from typing import Any
 
 from django_reactor.conf import config
 from django_reactor.definition.backtrace import Frame
-from django_reactor.definition.durations import Duration, optional_seconds, time_left
-from django_reactor.errors import ReactorError
+from django_reactor.definition.durations import Duration, optional_seconds, seconds, time_left
+from django_reactor.errors import InputError, ReactorError
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,6 +27,20 @@ class Halt(Exception):
     def __init__(self, reason: str = "") -> None:
         super().__init__(reason)
         self.reason = reason
+
+
+class Snooze(Exception):
+    """Raise or return this to have the body called again after a duration, or at a `datetime`."""
+
+    def __init__(self, when: Duration | datetime, /) -> None:
+        super().__init__(when)
+        self.when: float | datetime = (
+            when
+            if isinstance(when, datetime)
+            else seconds(
+                time_left(when), "A snooze that is no datetime", InputError.about("snooze")
+            )
+        )
 
 
 @dataclass(frozen=True, slots=True)

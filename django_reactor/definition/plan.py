@@ -12,12 +12,14 @@ from django_reactor.definition import paths
 from django_reactor.definition.inputs.fields import Inputs
 from django_reactor.definition.limits import Limit
 from django_reactor.definition.meta import Meta
-from django_reactor.definition.sources import Reader
+from django_reactor.definition.sources import Reader, Source
 from django_reactor.errors import CodeMismatch, DependencyError
 from django_reactor.statuses import Status
 
 #: In an outline it keeps away 0.1.0, which would drop a payload that came early.
 TAKES_EARLY = "<early>"
+#: The same, since 0.1.0 would not keep a deadline.
+HAS_DEADLINE = "<deadline>"
 
 
 class Construct:
@@ -51,6 +53,7 @@ class Construct:
     reads: tuple[str, ...]
     needs: frozenset[str]
     limits: tuple[Limit, ...] = ()
+    deadline: Source | None = None
     #: The child's input that an element's item is given as.
     item = ""
     #: The plans that run as part of it and, if several, what tells each apart in a picture.
@@ -200,7 +203,12 @@ class Plan:
         for name, step in self.steps.items():
             for case, child in step.outlined_children:
                 found += [f"{name}{case}.{path}" for path in child.outline.split()]
-        return " ".join(sorted(found) + [TAKES_EARLY] * self.takes_early)
+        words = [TAKES_EARLY] * self.takes_early + [HAS_DEADLINE] * self.has_deadline
+        return " ".join(sorted(found) + words)
+
+    @property
+    def has_deadline(self) -> bool:
+        return bool(self.meta.deadline) or any(step.deadline for step in self.steps.values())
 
     @cached_property
     def takes_early(self) -> bool:

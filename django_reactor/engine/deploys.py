@@ -8,7 +8,7 @@ from django_reactor.conf import config
 from django_reactor.definition import paths, registry
 from django_reactor.definition.constructs.interrupt import InterruptDefinition
 from django_reactor.definition.inputs.validation import Validator
-from django_reactor.definition.plan import Construct, Plan
+from django_reactor.definition.plan import HAS_DEADLINE, Construct, Plan
 from django_reactor.errors import CodeMismatch
 from django_reactor.state import parts
 from django_reactor.state.history import COMPENSATE, SUCCESSES
@@ -93,6 +93,13 @@ def outline_to_go_on(outline: str, plan: Plan) -> str:
     return plan.outline
 
 
+def with_its_deadline(outline: str, run: "Execution") -> str:
+    """A run may have been given one that its reactor does not declare."""
+    if run.deadline_at is None or HAS_DEADLINE in outline.split():
+        return outline
+    return f"{outline} {HAS_DEADLINE}".lstrip()
+
+
 def outline_accepting_losses(run: "Execution", plan: Plan) -> str:
     """For `recover()`: steps that are gone are let go, if going on without them is safe."""
     if run.ending:
@@ -112,7 +119,7 @@ def outline_accepting_losses(run: "Execution", plan: Plan) -> str:
             f"This run began {_listed(unfinished)}, which {plan.name} no longer has, so nothing "
             "could finish or compensate it. Restore the step until this run has ended."
         )
-    return plan.outline
+    return with_its_deadline(plan.outline, run)
 
 
 def outline_for_undo(run: "Execution", plan: Plan) -> str:

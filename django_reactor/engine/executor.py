@@ -10,9 +10,10 @@ from typing import TYPE_CHECKING, TypeVar
 from django_reactor import codec, events
 from django_reactor.codec import failures
 from django_reactor.definition.outcomes import Failure, ends_process
+from django_reactor.engine.moments import earliest
 from django_reactor.engine.runtime import Needs, NoRoom, Runtime
 from django_reactor.errors import CodeMismatch
-from django_reactor.state.answers import Answer, Wait
+from django_reactor.state.answers import OVERDUE, Answer, Wait
 from django_reactor.state.history import RUN
 from django_reactor.state.record import Record
 from django_reactor.statuses import Request, Status
@@ -47,6 +48,10 @@ class Executor(ABC):
         self.surroundings = Surroundings(surroundings)
         #: True until a lane's element has started a body: draining stops only such elements.
         self.between_elements = False
+        #: The earliest deadline of the place where the walk is.
+        self.deadline: float | None = None
+        #: That of the fan-out around a lane. Its run enforces it.
+        self.outer_deadline: float | None = None
         self._hiccups = 0
         self._stranded_at: float | None = None
 
@@ -110,16 +115,29 @@ class Executor(ABC):
 
     def wait(self, wait: Wait, action: str = RUN, *, for_timer: bool = False) -> Wait | None:
         """`wait` to park with, or else None when it is time to look again."""
-        if self.runtime.parks:
+        if self.runtime.parks or (action == RUN and self.overdue()):
             return wait
         if self.execution.waiting_for != wait.reason:
             self.journal.set(waiting_for=wait.reason)
         self.journal.flush()
         self._heed(action)
-        self.runtime.block(self.execution, wait.until, for_timer=for_timer)
+        until = earliest(wait.until, self.deadline) if action == RUN else wait.until
+        self.runtime.block(self.execution, until, for_timer=for_timer)
         self.journal.poll()
         self._heed(action)
         return None
+
+    def overdue(self) -> Wait | None:
+        """What to answer instead of starting anything. Whoever has the deadline then fails."""
+        if self.deadline is None or self.runtime.now() < self.deadline:
+            return None
+        return OVERDUE
+
+    def sleep(self, reason: str, until: float) -> Wait | None:
+        """A wait that holds up no caller. None once it is over, and this is a worker."""
+        if self.runtime.now() < until:
+            return Wait(reason, until=until)
+        return self.runtime.hand_over()
 
     def done_waiting(self) -> None:
         if self.execution.waiting_for:

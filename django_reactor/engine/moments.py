@@ -14,6 +14,15 @@ def epoch_of(moment: datetime) -> float:
     return aware.timestamp() - _lead()
 
 
+def epoch_at(when: float | datetime, now: float) -> float:
+    """`when` may also be seconds from `now`."""
+    return epoch_of(when) if isinstance(when, datetime) else now + when
+
+
+def earliest(*moments: float | None) -> float | None:
+    return min((moment for moment in moments if moment is not None), default=None)
+
+
 def follow(lead: Callable[[], float]) -> None:
     """For the test kit: `lead` says by how many seconds the present test has moved its clock."""
     global _lead

@@ -6,7 +6,7 @@ from typing import Any, Generic, Protocol
 from typing_extensions import TypeVar
 
 from django_reactor.definition.plan import Construct, Plan
-from django_reactor.engine import deploys, unit_results
+from django_reactor.engine import deadlines, deploys, unit_results
 from django_reactor.engine.scope import Scope
 from django_reactor.errors import CodeMismatch
 from django_reactor.state.answers import DONE, UNCLEAN, Answer
@@ -54,11 +54,24 @@ class Node(Generic[S]):
         if (history := scope.histories.get(step.name)) and history.records:
             deploys.require_kind(step, history.records[0].kind)
         try:
+            if step.deadline:
+                return deadlines.around_step(scope, step, step.deadline, self._run_in_time)
+            if scope.executor.deadline is not None:
+                return self._run_in_time(scope)
             return unit_results.wait_for(scope, step.reads) or self.run(scope)
         except BaseException as error:
             if scope.executor.must_propagate(error, RUN):
                 raise
             return scope.fail(scope.new_record(step), scope.failure_of(error, step.name))
+
+    def may_end_late(self, scope: Scope) -> bool:
+        """Whether it has begun, and `run` itself starts nothing once a deadline has passed."""
+        return False
+
+    def _run_in_time(self, scope: Scope) -> Answer:
+        if (late := scope.executor.overdue()) and not self.may_end_late(scope):
+            return late
+        return unit_results.wait_for(scope, self.step.reads) or self.run(scope)
 
     def reverse(self, scope: Scope, action: str) -> Answer:
         """Undo or compensate, unless that has failed in this round."""
@@ -86,6 +99,9 @@ class Node(Generic[S]):
 
 class ParentNode(Node[S]):
     """A construct that is rolled back by rolling back its children, finished or not."""
+
+    def may_end_late(self, scope: Scope) -> bool:
+        return bool(scope.history(self.step.name).opening)
 
     def roll_back(self, scope: Scope) -> Answer:
         raise NotImplementedError

@@ -11,6 +11,7 @@ from django_reactor.definition.constructs.units import unit_plan
 from django_reactor.definition.limits import Limit, OrderedLock
 from django_reactor.definition.outcomes import ends_process
 from django_reactor.definition.plan import Plan
+from django_reactor.engine import deploys
 from django_reactor.engine.limits.limiter import demand_of, key_of
 from django_reactor.state.setup import UnitSetup
 from django_reactor.statuses import Status
@@ -34,6 +35,8 @@ def new_run(plan: Plan, inputs: Trees, **columns: Any) -> "Execution":
         "due_at": FromNow(0),
     }
     run = creation.unsaved(defaults | columns)
+    if run.deadline_at is not None:
+        run.outline = deploys.with_its_deadline(run.outline, run)
     events.run_prepared(run)
     return run
 

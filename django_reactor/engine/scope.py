@@ -1,5 +1,6 @@
 """One reactor within a run: the run's own, a composed child or a map element."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 from uuid import UUID
@@ -110,7 +111,7 @@ class Scope:
             return self.tree(source.alias_of)
         return self.executor.host(lambda: codec.encode(source.evaluate(self.read), name))
 
-    def context(self, step: str, record: Record) -> Context:
+    def context(self, step: str, record: Record, is_cancelled: Callable[[], bool]) -> Context:
         return Context(
             self.journal.run_id,
             self.executor.execution.created_at,
@@ -121,6 +122,7 @@ class Scope:
             self.index,
             LazyValues(self.inputs),
             LazyValues(self.plan.by_attribute(self.results)),
+            is_cancelled,
         )
 
     # Writing

@@ -5,6 +5,7 @@ from contextlib import suppress
 from weakref import WeakKeyDictionary
 
 from django_reactor.definition.plan import Plan
+from django_reactor.engine import deadlines
 from django_reactor.engine.correlation import expecting, foresight
 from django_reactor.engine.limits import reactor_limits
 from django_reactor.engine.node import Advancing, of_record, of_step
@@ -32,15 +33,22 @@ def run(scope: Scope) -> Answer:
         if ending := _recorded_ending(scope):
             return ending
         _recall_references(scope)
-    if not foresight.askers(scope.plan):
-        return reactor_limits.around_run(scope, _run_steps)
-    with expecting.looking_ahead(scope):
-        return reactor_limits.around_run(scope, _run_steps)
+    deadline = scope.plan.meta.deadline if scope.prefix else scope.executor.execution.deadline_at
+    if deadline is None:
+        return _run_with_limits(scope)
+    return deadlines.around_reactor(scope, _run_with_limits)
 
 
 def roll_back(scope: Scope) -> Answer:
     """Undo or compensate whatever a reactor still owes, newest first."""
     return reactor_limits.around_rollback(scope, _roll_back_steps)
+
+
+def _run_with_limits(scope: Scope) -> Answer:
+    if not foresight.askers(scope.plan):
+        return reactor_limits.around_run(scope, _run_steps)
+    with expecting.looking_ahead(scope):
+        return reactor_limits.around_run(scope, _run_steps)
 
 
 def _keep_defaults(scope: Scope, added: Iterable[str]) -> None:

@@ -19,7 +19,15 @@ from django_reactor.inspection.words import (
     ROLLBACK_FAILED,
 )
 from django_reactor.state import parts, rules
-from django_reactor.state.history import COMPENSATE, COMPLETED, DEFAULTED, FAILED, STARTED, UNDO
+from django_reactor.state.history import (
+    COMPENSATE,
+    COMPLETED,
+    DEFAULTED,
+    FAILED,
+    SNOOZED,
+    STARTED,
+    UNDO,
+)
 from django_reactor.statuses import FINISHED, ElementStatus, Status, StepStatus
 
 
@@ -77,7 +85,11 @@ def _planned(step: Construct, prefix: str) -> Vertex:
         needs=sorted(step.needs),
         hooks=list(own_hooks),
         pivot=step.pivot,
-        remarks=[*step.remarks, *[_("now %s") % step.attribute] * (step.attribute != step.name)],
+        remarks=[
+            *step.remarks,
+            *[_("has a deadline")] * bool(step.deadline),
+            *[_("now %s") % step.attribute] * (step.attribute != step.name),
+        ],
         children=[of_plan(child, f"{path}.", case) for case, child in titled],
         starts=step.starts.name if step.starts else "",
     )
@@ -138,7 +150,8 @@ def _state_in_rollback(vertex: Vertex, excerpt: Excerpt, recorded: RecordedStep)
     if hook.status == COMPLETED:
         # What failed goes on saying so once it has been compensated.
         last = recorded.history.last()
-        return Status.UNDONE if action == UNDO or (last and last.status == STARTED) else None
+        was_waiting = last and last.status in (STARTED, SNOOZED)
+        return Status.UNDONE if action == UNDO or was_waiting else None
     if hook.status == FAILED and hook.wake_at is None:
         return ROLLBACK_FAILED
     if excerpt.run.status in FINISHED and rules.may_move(excerpt.run):
@@ -166,11 +179,13 @@ def _state_of_children_in_rollback(
 def _state(excerpt: Excerpt, recorded: RecordedStep) -> str:
     last = recorded.history.last()
     if last is None:
-        return _unless_stopped(excerpt, Status.WAITING)
-    if last.status == STARTED and excerpt.run.ending:
+        return NOT_REACHED if excerpt.run.ending else _unless_stopped(excerpt, Status.WAITING)
+    if last.status in (STARTED, SNOOZED) and excerpt.run.ending:
         return StepStatus.INTERRUPTED
     if last.status == STARTED:
         return _unless_stopped(excerpt, recorded.traits.begun_as)
+    if last.status == SNOOZED:
+        return _unless_stopped(excerpt, SNOOZED)
     if last.status == FAILED and last.wake_at is not None and not excerpt.run.ending:
         return _unless_stopped(excerpt, RETRYING)
     return last.status

@@ -2,15 +2,18 @@
 
 import re
 from dataclasses import dataclass
+from datetime import datetime
 from functools import cached_property
 from pathlib import Path
 
+from django.conf import settings
 from django.utils import timezone
 from django.utils.translation import gettext as _
 
 from django_reactor import codec
 from django_reactor.codec import failures
 from django_reactor.definition.backtrace import MAX_FRAMES, Frame
+from django_reactor.definition.durations import moment_at
 from django_reactor.inspection import search
 from django_reactor.inspection.excerpt import Excerpt
 from django_reactor.models import Execution, Interrupt
@@ -18,7 +21,7 @@ from django_reactor.state import causes, rules
 from django_reactor.state.causes import Cause
 from django_reactor.state.history import RUN
 from django_reactor.state.record import Record
-from django_reactor.statuses import Kind
+from django_reactor.statuses import FINISHED, Kind
 from django_reactor.storage.interrupts import interrupts
 from django_reactor.storage.maps import lanes
 from django_reactor.storage.runs import failed_hooks, queries
@@ -76,6 +79,16 @@ class Report:
         if self.run.finished_at:
             return (self.run.finished_at - self.run.created_at).total_seconds()
         return None if self.run.status in rules.STUCK else self.age
+
+    @property
+    def deadline(self) -> datetime | None:
+        """For as long as it applies."""
+        run = self.run
+        is_over = run.ending or run.status in FINISHED
+        if run.deadline_at is None or is_over:
+            return None
+        moment = moment_at(run.deadline_at)
+        return moment if settings.USE_TZ else timezone.make_naive(moment)
 
     @cached_property
     def excerpt(self) -> Excerpt:

@@ -5,14 +5,16 @@ from datetime import datetime
 
 from django.utils import timezone
 from django.utils.translation import gettext as _
+from django.utils.translation import ngettext
 
 from django_reactor import codec
 from django_reactor.inspection import words
 from django_reactor.inspection.excerpt import Excerpt, Numbered, read
 from django_reactor.state import parts
 from django_reactor.state.causes import Cause
-from django_reactor.state.history import COMPLETED, DEFAULTED, RUN, STARTED, UNDO
+from django_reactor.state.history import COMPLETED, DEADLINE, DEFAULTED, RUN, SNOOZED, STARTED, UNDO
 from django_reactor.state.record import Record
+from django_reactor.state.snoozes import Tally
 from django_reactor.statuses import StepStatus
 from django_reactor.storage.runs import queries
 
@@ -71,8 +73,12 @@ def _events(records: list[Numbered]) -> list[TimelineRow]:
             continue
         if record.kind == "reactor" and not record.failure:
             continue
+        if record.status == StepStatus.WAITING and record.value == DEADLINE:
+            continue
         earlier = unended.pop((record.path, record.action), None)
         began = earlier.started_at if earlier and earlier.status == STARTED else record.started_at
+        if record.status == SNOOZED:
+            began = datetime.fromisoformat(Tally.of(record).since)
         is_open = record.status in (STARTED, StepStatus.WAITING)
         seconds = (
             None if is_open else ((record.finished_at or timezone.now()) - began).total_seconds()
@@ -87,7 +93,7 @@ def _events(records: list[Numbered]) -> list[TimelineRow]:
             started_at=began,
             duration=seconds,
             cause=Cause.of(record.failure),
-            note=_("It timed out, and gave its default.") * (record.arguments == DEFAULTED),
+            note=_note(record),
         )
         if is_open:
             unended[record.path, record.action] = event
@@ -95,6 +101,13 @@ def _events(records: list[Numbered]) -> list[TimelineRow]:
         elif record.action == RUN or record.attempt or record.status != COMPLETED:
             events.append(event)
     return [*events, *unended.values()]
+
+
+def _note(record: Record) -> str:
+    if record.status == SNOOZED:
+        times = Tally.of(record).times
+        return ngettext("It snoozed %d time.", "It snoozed %d times.", times) % times
+    return _("It timed out, and gave its default.") * (record.arguments == DEFAULTED)
 
 
 def _by_a_person(record_id: int | None, record: Record) -> list[TimelineRow]:

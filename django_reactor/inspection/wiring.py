@@ -8,9 +8,10 @@ from typing import Any, Union
 from django_reactor.definition.constructs.compose import ComposeDefinition, SwitchDefinition
 from django_reactor.definition.constructs.interrupt import InterruptDefinition
 from django_reactor.definition.constructs.map import MapDefinition
+from django_reactor.definition.constructs.repeat import RepeatDefinition
 from django_reactor.definition.constructs.step import StepDefinition
 from django_reactor.definition.inputs import annotations
-from django_reactor.definition.outcomes import Failure, Halt
+from django_reactor.definition.outcomes import Failure, Halt, Snooze
 from django_reactor.definition.plan import Construct, Plan
 from django_reactor.inspection.type_fit import cannot_accept, members
 from django_reactor.storage.maps.results import MapResults
@@ -47,13 +48,13 @@ def _result(plan: Plan, step: Construct, unit_type: type) -> Any:
         return unit_type
     if isinstance(step, StepDefinition):
         return _one_of(
-            [x for x in members(_hint(plan, step, "return")) if x not in (Halt, Failure)]
+            [x for x in members(_hint(plan, step, "return")) if x not in (Halt, Failure, Snooze)]
         )
     if isinstance(step, InterruptDefinition):
         return _one_of([step.payload.annotation, *[type(step.default)] * step.has_default])
     if isinstance(step, MapDefinition):
         return Any if step.collect else MapResults
-    if isinstance(step, ComposeDefinition | SwitchDefinition):
+    if isinstance(step, ComposeDefinition | SwitchDefinition | RepeatDefinition):
         may_skip = isinstance(step, SwitchDefinition) and step.default is None
         values = [
             _result(child, child.steps[child.returns], unit_type) if child.returns else Any

@@ -52,4 +52,5 @@ class Wait:
 Answer = Ended | Repeat | Failed | Halted | Wait
 
 FOR_A_WORKER = Wait("a worker", Status.QUEUED, until=0)
+OVERDUE = Wait("its deadline to be applied", until=0)
 LANES_STOPPING = Wait("its fan-out to stop")

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 
 from django_reactor import codec
 from django_reactor.codec import failures
-from django_reactor.definition.outcomes import Failure
+from django_reactor.definition.outcomes import Failure, Snooze
 from django_reactor.state.record import Record
 from django_reactor.statuses import StepStatus
 
@@ -15,10 +15,12 @@ WHOLE = ""
 
 COMPLETED, SKIPPED = StepStatus.COMPLETED.value, StepStatus.SKIPPED.value
 FAILED, STARTED = StepStatus.FAILED.value, StepStatus.STARTED.value
-WAITING = StepStatus.WAITING.value
+WAITING, SNOOZED = StepStatus.WAITING.value, StepStatus.SNOOZED.value
 SUCCESSES = (COMPLETED, SKIPPED)
 #: The arguments of the record with which an interrupt completes by its default.
 DEFAULTED = '{"<timed out>":true}'
+#: The value of the record that keeps the deadline of a construct or of a child reactor.
+DEADLINE = '"<deadline>"'
 
 
 class History:
@@ -45,12 +47,21 @@ class History:
         return record
 
     def next_attempt(self, action: str) -> int:
-        return 1 + max([0, *(record.attempt for record in self.of(action))]) if self.records else 1
+        """A snooze uses none up."""
+        if not self.records:
+            return 1
+        return max([1, *(e.attempt + (e.status != SNOOZED) for e in self.of(action))])
 
     @property
     def opening(self) -> Record | None:
         """The record with which a construct began."""
         return next((e for e in reversed(self.records) if e.status == STARTED), None)
+
+    @property
+    def bound(self) -> Record | None:
+        """The record of its deadline. With no `wake_at`, it has none after all."""
+        kept = (e for e in reversed(self.records) if e.status == WAITING and e.value == DEADLINE)
+        return next(kept, None)
 
     @property
     def owed(self) -> str | None:
@@ -99,8 +110,12 @@ class History:
     @property
     def failure(self) -> Failure:
         """Why its body did not complete."""
-        stored = next(record.failure for record in reversed(self.of(RUN)) if record.failure)
-        return self.live_failure or failures.loads(stored)
+        last = next(e for e in reversed(self.of(RUN)) if e.failure or e.status == SNOOZED)
+        if last.status == SNOOZED:
+            failure = Failure("It was rolled back while it snoozed.")
+            failure.exception_class = Snooze.__name__
+            return failures.placed(failure, "", last.path)
+        return self.live_failure or failures.loads(last.failure)
 
 
 #: For each reactor's path prefix, the histories of its steps by name.

@@ -44,6 +44,10 @@ class Record:
         record.started_at = datetime.fromisoformat(started_at)
         return record
 
+    def ended_in(self, status: str, started_at: datetime) -> bool:
+        """Whether a record of this attempt is of this call. One that snoozes has several."""
+        return status != StepStatus.SNOOZED or started_at == self.started_at
+
     def cut_off(self, failure: str) -> Self:
         self.status, self.failure = StepStatus.INTERRUPTED.value, failure
         self.finished_at = timezone.now()

@@ -37,6 +37,8 @@ class LaneSetup:
     batch: list[int] | None = None
     #: How many it takes next.
     size: int = 1
+    #: The earliest of those around the map.
+    deadline: float | None = None
 
     @classmethod
     def loads(cls, text: str) -> Self:

@@ -45,6 +45,7 @@ def by(seconds: float, *, interrupts_by: float) -> None:
     for rows, column, shift in (
         (tables.Execution.objects.all(), "due_at", seconds),
         (tables.Execution.objects.all(), "stranded_at", seconds),
+        (tables.Execution.objects.all(), "deadline_at", seconds),
         (tables.ElementOutcome.objects.all(), "due_at", seconds),
         (records.exclude(kind="interrupt"), "wake_at", seconds),
         (records.filter(kind="interrupt"), "wake_at", interrupts_by),

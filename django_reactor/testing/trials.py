@@ -15,7 +15,7 @@ from django_reactor.client.reactor import Reactor
 from django_reactor.client.run import Run
 from django_reactor.definition import paths
 from django_reactor.definition.constructs.step import StepDefinition
-from django_reactor.definition.outcomes import Failure, Halt
+from django_reactor.definition.outcomes import Failure, Halt, Snooze
 from django_reactor.engine import pivots
 from django_reactor.engine.nodes.step.call import Call, intercepting
 from django_reactor.errors import InputError
@@ -220,6 +220,8 @@ class Trial:
 
 
 def _will_be_retried(call: Call, outcome: object) -> bool:
+    if isinstance(outcome, Snooze):
+        return True
     if not isinstance(outcome, Exception) or isinstance(outcome, Halt):
         return False
     return call.step.retries.delay_after(outcome, call.record.attempt) is not None

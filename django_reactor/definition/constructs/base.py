@@ -6,9 +6,10 @@ from copy import copy
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar, Self, TypedDict, TypeVar
 
+from django_reactor.definition.durations import declared_deadline
 from django_reactor.definition.meta import Meta
 from django_reactor.definition.plan import Construct
-from django_reactor.definition.sources import Names, Source
+from django_reactor.definition.sources import Constant, Names, Source, SourceOrValue
 from django_reactor.errors import DefinitionError, suggest
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -18,6 +19,7 @@ class CommonOptions(TypedDict, total=False):
     after: str | Sequence[str]
     pivot: bool
     name: str
+    deadline: SourceOrValue
 
 
 @dataclass(slots=True)
@@ -102,7 +104,8 @@ class Definition(Construct):
         wired.attribute, wired.name = name, site.stored(name)
         wired.pivot = bool(self.options.get("pivot"))
         wired.wire_hooks(site)
-        sources = wired.wire(site)
+        wired.deadline = self._deadline(site.names)
+        sources = [*wired.wire(site), *filter(None, [wired.deadline])]
         read = dict.fromkeys(name for source in sources for name in source.names)
         needed = [*(n for n in read if n in site.names.steps), *self._after(site.names)]
         wired.reads, wired.needs = (
@@ -127,6 +130,14 @@ class Definition(Construct):
             return f"There is no {option!r} option. Return Skipped() from the step's body instead."
         hint = suggest(option, sorted(self.known_options))
         return f"This {self.kind} has no option {option!r}.{hint}"
+
+    def _deadline(self, names: Names) -> Source | None:
+        if (given := self.options.get("deadline")) is None:
+            return None
+        source = names.source(given)
+        if isinstance(source, Constant):
+            declared_deadline(source.value)
+        return source
 
     def _after(self, names: Names) -> Sequence[str]:
         after = self.options.get("after") or ()

@@ -128,7 +128,7 @@ class StepDefinition(Definition):
             if hasattr(target, "args") or hasattr(target, "after"):
                 raise DefinitionError(f"Wiring belongs in step({target.__name__}, args=, after=).")
             if function := Function.of_method(target, "run"):
-                return Callee(function, target)
+                return Callee(function, target, names_read_on_a_loop(function.call, target))
             return Callee(Function.of(_run_is_missing, method=True), target)
         if isinstance(target, Step):
             raise DefinitionError(f"Pass the class itself: step({type(target).__name__}).")

@@ -47,7 +47,8 @@ def unit_plan(plan: Plan, name: str) -> Plan:
     declared = plan.locate(name, AsyncStepDefinition, plan.name)[1]
     if declared.unit_plan is None:
         step: StepDefinition = copy(declared)
-        step.__class__, step.pivot = StepDefinition, False
+        # Its deadline is the unit's.
+        step.__class__, step.pivot, step.deadline = StepDefinition, False, None
         meta = Meta(name=plan.name)
         declared.unit_plan = Plan(plan.reactor, meta, plan.inputs, {name: step}, plan.renamed)
     return declared.unit_plan

@@ -20,6 +20,7 @@ from django_reactor.conf import config
 from django_reactor.definition.constructs.compose import Child, SwitchDefinition, WithChild
 from django_reactor.definition.constructs.interrupt import InterruptDefinition
 from django_reactor.definition.constructs.map import MapDefinition
+from django_reactor.definition.constructs.repeat import RepeatDefinition
 from django_reactor.definition.constructs.units import AsyncReactorDefinition
 from django_reactor.definition.limits import key_text
 from django_reactor.definition.outcomes import ends_process
@@ -66,6 +67,15 @@ def of_elements(
         yield from _of_elements(step, path, given, items)
 
 
+def of_round(
+    step: RepeatDefinition, prefix: str, shared: Trees, item: codec.Tree
+) -> list[Expected]:
+    trees = {**shared, step.item: item} if step.item else shared
+    given: dict[str, _Later] = {name: partial(trees.__getitem__, name) for name in trees}
+    with expectations.leaving_no_trace():
+        return list(_of_reactor(step.child.plan, prefix, given, elements=True))
+
+
 def correlation_id(source: Source, read: Reader) -> str:
     return key_text(source.evaluate(read), "correlation_id")
 
@@ -94,7 +104,8 @@ class _View:
                 items = if_known(self._stored_items, step.over) if self.elements else None
                 yield from _of_elements(step, path, self._given(step.child), items or ())
             elif isinstance(step, WithChild):
-                yield from self._of_child(step.child, path)
+                # Only the first round of a repeat is sure to come.
+                yield from self._of_child(step.child, path + "[0]" * step.has_elements)
 
     def _of_switch(self, step: SwitchDefinition, path: str) -> Iterator[Expected]:
         if (choice := if_known(step.choose, self.read)) is None:
@@ -172,7 +183,7 @@ def _withdrawn(plan: Plan, prefix: str) -> Iterator[Expected]:
             yield Expected(prefix + step.name, plan.name)
         elif not isinstance(step, MapDefinition):
             for child in _children(step):
-                yield from _withdrawn(child, f"{prefix}{step.name}.")
+                yield from _withdrawn(child, f"{prefix}{step.name}{'[0]' * step.has_elements}.")
 
 
 def _asks(step: Construct) -> bool:

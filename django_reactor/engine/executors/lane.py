@@ -35,6 +35,7 @@ class LaneExecutor(Executor):
     def __init__(self, lane: "Execution", runtime: Runtime) -> None:
         self.run_id, self.setup = lane.run_id, LaneSetup.loads(lane.setup)
         super().__init__(lane, runtime, self.setup.surroundings)
+        self.outer_deadline = self.setup.deadline
         self.batch: deque[Element] = deque()
         self._pace = pacing.Pace(lane.reactor, lane.parent_path, self.run_id)
         self._throttled_by: str | None = None
@@ -50,7 +51,7 @@ class LaneExecutor(Executor):
         self.map = maps.get(self.run_id, execution.parent_path)
         self.batch = deque(maps.load(self.map, lanes.held_by(execution), lanes.order(self.map)))
         began = time.monotonic()
-        while self.batch or self._take_batch(elements.step):
+        while self.batch or self._take_batch():
             if nap := self._work_through_batch(elements):
                 return nap
             if execution.requests & _STOPS:
@@ -93,13 +94,14 @@ class LaneExecutor(Executor):
         execution, setup = self.execution, self.setup
         plan = registry.get_plan(execution.reactor)
         _, step = plan.locate(execution.parent_path, MapDefinition, setup.declared_by)
+        self._concurrency = step.concurrency
         deploys.outline_to_go_on(execution.outline, step.child.plan)
         held: dict[UUID, UUID | None] = {UUID(key): UUID(loan) for key, loan in setup.held.items()}
         shared = codec.loads(execution.inputs)
         path, past_pivot = execution.parent_path, setup.past_pivot
         return Elements(self, step, path, shared, held, past_pivot, _LETTING_GO)
 
-    def _take_batch(self, step: MapDefinition) -> bool:
+    def _take_batch(self) -> bool:
         def take() -> list[Element]:
             requests.lock(self.run_id)
             map_ = self.map = maps.get(self.run_id, self.execution.parent_path)
@@ -115,7 +117,7 @@ class LaneExecutor(Executor):
             if batch:
                 here = sum(lane.owner == own.owner for lane in all_lanes if lane.token)
                 delay = self._pace.delay_of_another(here)
-                lanes.top_up(map_, step.concurrency, own, all_lanes, delay)
+                lanes.top_up(map_, self._concurrency, own, all_lanes, delay)
                 self._report_timers()
             else:
                 lanes.drop_unused(all_lanes)

@@ -200,7 +200,8 @@ class RunExecutor(Executor):
         plan = self.plan = self.plan or run_rows.plan_of(execution)
         if execution.outline != plan.outline:
             outline = deploys.outline_to_go_on(execution.outline, plan)
-            if not parts.is_pending(execution.outline):
+            outline = deploys.with_its_deadline(outline, execution)
+            if outline != execution.outline and not parts.is_pending(execution.outline):
                 journal.set(outline=outline)
         if execution.version or journal.backlog:
             journal.flush()

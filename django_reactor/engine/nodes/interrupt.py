@@ -5,12 +5,13 @@ from functools import partial
 from django_reactor import codec, events
 from django_reactor.definition.constructs.interrupt import InterruptDefinition
 from django_reactor.engine.correlation import expecting, foresight
+from django_reactor.engine.moments import earliest
 from django_reactor.engine.node import Advancing, Node
 from django_reactor.engine.scope import Scope
-from django_reactor.state.answers import DONE, Answer, Wait
+from django_reactor.state.answers import DONE, OVERDUE, Answer, Wait
 from django_reactor.state.history import DEFAULTED, STARTED
 from django_reactor.state.record import Record
-from django_reactor.statuses import Status
+from django_reactor.statuses import Status, StepStatus
 from django_reactor.storage.interrupts import interrupts
 from django_reactor.storage.interrupts.expectations import Expected
 from django_reactor.storage.scheduling import requests
@@ -22,8 +23,11 @@ class InterruptNode(Node[InterruptDefinition], kinds=("interrupt",)):
         record = scope.history(self.step.name).last()
         if record is None or record.status != STARTED:
             record = self._begin(scope)
-        overdue = record.wake_at is not None and scope.executor.runtime.now() >= record.wake_at
-        if overdue:
+        deadline = scope.executor.deadline
+        is_bounded = deadline is not None and deadline == earliest(deadline, record.wake_at)
+        if is_bounded and (late := scope.executor.overdue()) and self._give_up(scope):
+            return late
+        if record.wake_at is not None and scope.executor.runtime.now() >= record.wake_at:
             # Closing is a no-op if a resume came first, so exactly one of the two wins.
             journal.transact(partial(interrupts.close, journal.run_id, record.path))
         state, payload = interrupts.state_and_payload(journal.run_id, record.path)
@@ -38,6 +42,11 @@ class InterruptNode(Node[InterruptDefinition], kinds=("interrupt",)):
             raise events.foreseen(TimeoutError(f"Nobody resumed {record.path} before its timeout."))
         return Wait(f"a resume of {record.path}", Status.PAUSED, until=record.wake_at)
 
+    def may_end_late(self, scope: Scope) -> bool:
+        """Its payload, or its timeout, may have come first."""
+        last = scope.history(self.step.name).last()
+        return last is not None and last.status == STARTED
+
     def compensate(self, scope: Scope) -> Answer:
         path = scope.prefix + self.step.name
         scope.journal.defer(partial(interrupts.close, scope.journal.run_id, path))
@@ -48,6 +57,22 @@ class InterruptNode(Node[InterruptDefinition], kinds=("interrupt",)):
         if not isinstance(group, PendingTogether) or not group.admits(self):
             route.append(group := PendingTogether())
         group.members.append(self)
+
+    def _give_up(self, scope: Scope) -> bool:
+        """At a deadline, unless a resume came first. If the run is recovered, it begins anew."""
+        record = scope.new_record(self.step)
+
+        def close() -> bool:
+            if was_pending := interrupts.close(scope.journal.run_id, record.path):
+                scope.write(record, StepStatus.INTERRUPTED)
+            return was_pending
+
+        if not scope.journal.transact(close):
+            return False
+        scope.note(record)
+        if scope.past_pivot and self.step.correlation_id:
+            expecting.expect(scope, [self.step])
+        return True
 
     def _begin(self, scope: Scope) -> Record:
         step, source = self.step, self.step.correlation_id
@@ -71,7 +96,7 @@ class InterruptNode(Node[InterruptDefinition], kinds=("interrupt",)):
                 element_id=scope.element_id,
                 reactor=scope.plan.name,
                 inputs=codec.dumps(scope.inputs) if step.api_permissions is not None else "",
-                expires_at=record.wake_at,
+                expires_at=earliest(record.wake_at, scope.executor.deadline),
             )
             scope.write(record, STARTED)
             if source:
@@ -102,6 +127,8 @@ class PendingTogether:
                 return answer
         if not waits:
             return DONE
+        if OVERDUE in waits:
+            return OVERDUE
         paused = all(wait.status == Status.PAUSED for wait in waits)
         return Wait(
             " and ".join(wait.reason for wait in waits),

@@ -7,7 +7,7 @@ from django_reactor.definition.durations import seconds, time_left
 from django_reactor.engine import moments
 from django_reactor.engine.node import Node
 from django_reactor.engine.scope import Scope
-from django_reactor.state.answers import Answer, Wait
+from django_reactor.state.answers import Answer
 from django_reactor.state.history import STARTED
 
 
@@ -18,9 +18,8 @@ class SleepNode(Node[SleepDefinition], kinds=("sleep",)):
             record = scope.new_record(self.step)
             record.wake_at = _epoch_of(scope.evaluate(self.step.duration), runtime.now())
             scope.record(record, STARTED)
-        if record.wake_at and runtime.now() < record.wake_at:
-            return Wait(f"the sleep {record.path} to end", until=record.wake_at)
-        return runtime.hand_over() or scope.complete(self.step, None, attempt=1)
+        wait = scope.executor.sleep(f"the sleep {record.path} to end", record.wake_at or 0)
+        return wait or scope.complete(self.step, None, attempt=1)
 
 
 def _epoch_of(when: object, now: float) -> float:

@@ -11,7 +11,7 @@ from django_reactor.definition.constructs.units import (
     unit_plan,
 )
 from django_reactor.definition.plan import Construct, Plan
-from django_reactor.engine import run_rows
+from django_reactor.engine import deadlines, run_rows
 from django_reactor.engine.correlation import expecting, foresight
 from django_reactor.engine.node import Node
 from django_reactor.engine.nodes.compose import valid_inputs
@@ -34,6 +34,7 @@ S = TypeVar("S", bound=Construct)
 class _UnitNode(Node[S]):
     def start(self, scope: Scope, plan: Plan, inputs: Trees, **columns: Any) -> Answer:
         scope.executor.checkpoint()
+        columns["deadline_at"] = deadlines.of_unit(scope, self.step)
         record = scope.new_record(self.step, attempt=1)
         expected = expecting.foreseen(scope, plan, partial(foresight.of_new_run, plan, inputs))
 

@@ -22,6 +22,7 @@ SUBCOMMANDS: dict[str, tuple[Callable[..., None], str]] = {
     "halt": (subcommands.halt, "Stop a run at its next step boundary, and keep its work."),
     "resume": (subcommands.resume, "Give a pending interrupt its payload."),
     "recover": (subcommands.recover, "Carry an aborted or blocked run on."),
+    "wake": (subcommands.wake, "End a run's sleeps, snoozes and retry delays now."),
     "graph": (subcommands.print_graph, "Print a reactor or a run as a Mermaid flowchart."),
     "check": (subcommands.check, "List the unfinished runs that this code would strand."),
     "prune": (subcommands.prune, "Delete old runs that have nothing outstanding."),
@@ -61,7 +62,11 @@ def add_subcommands(parser: ArgumentParser) -> None:
     def flag(names: str, name: str, about: str, **options: Any) -> None:
         add(names, name, about, action="store_true", **options)
 
-    add("show undo dismiss halt resume recover", "id", "A run's id, or enough of its beginning.")
+    add(
+        "show undo dismiss halt resume recover wake",
+        "id",
+        "A run's id, or enough of its beginning.",
+    )
     add("run", "reactor", "Its name, as in shop.Checkout.")
     add("graph", "subject", "A reactor's name or a run's id.", metavar="reactor-or-id")
     add("resume", "step", "The interrupt's path, as in approval or labels[2].approval.")
@@ -69,12 +74,13 @@ def add_subcommands(parser: ArgumentParser) -> None:
     add("run resume", "--input", "A JSON file, or - for standard input.", metavar="FILE")
     add("run", "--key", "The same key returns the first run, instead of starting another.")
     add("run", "--delay", "Start on a worker after this long, as in 10m.", type=_duration)
+    add("run", "--deadline", "Fail it if it takes longer than this, as in 1h.", type=_duration)
     add("undo halt", "--reason", "Kept with the run.", default="")
     add("dismiss", "--reason", "How they were settled.", required=True)
     add("undo", "--only", "Undo just this part, as in car or labels[2].", metavar="PATH")
     add("undo", "--if-status", "Refuse any other status. Repeat for several.", action="append")
     flag("run undo resume recover", "--background", "Leave the work to a worker.")
-    moving = "run undo halt resume recover"
+    moving = "run undo halt resume recover wake"
     flag(moving, "--wait", "Wait until the run ends, pauses, aborts or blocks.")
     add(moving, "--timeout", "Wait, but only this long, as in 30s.", type=_duration)
     flag("undo", "--dry-run", "Only list the hooks that would run, in order.")

@@ -43,6 +43,7 @@ def outcome_data(report: Report) -> dict[str, Any]:
     return summary_data(report) | {
         "value": codec.plain(codec.loads(run.value)) if run.status == Status.COMPLETED else None,
         "waiting_for": report.obstacle or None,
+        "deadline": report.deadline and report.deadline.isoformat(),
         "interrupts": [interrupt.path for interrupt in report.interrupts[:MAX_ITEMS]],
         "rollback_failures": [
             {"path": hook.path, "action": hook.action, "reason": str(hook.cause)}
@@ -106,6 +107,7 @@ def print_outcome(console: Console, report: Report) -> None:
     facts += [("Key", run.key), ("Parent", str(run.parent_id or ""))]
     facts += [("Started", _moment(run.created_at)), ("Duration", words.duration(report.duration))]
     facts += [("Step", report.step), ("Cause", str(cause or "")), ("Reason", run.reason)]
+    facts += [("Deadline", _moment(report.deadline) if report.deadline else "")]
     facts += [("Waiting for", "" if report.obstacle == run.reason else report.obstacle)]
     if run.status == Status.COMPLETED:
         facts += [("Value", _value(codec.loads(run.value)))]

@@ -108,9 +108,10 @@ def run(console: Console, options: Namespace) -> None:
     reactor = cast(type[Reactor], _find_plan(options.reactor).reactor)
     bound = inputs.supply(reactor.parse, options.values, options.input, empty={})
     if options.background or options.delay is not None:
-        _perform(console, options, partial(bound.start, options.key, options.delay))
+        launch = partial(bound.start, options.key, options.delay)
     else:
-        _perform(console, options, partial(bound.run, options.key))
+        launch = partial(bound.run, options.key)
+    _perform(console, options, partial(launch, deadline=options.deadline))
 
 
 def undo(console: Console, options: Namespace) -> None:
@@ -150,6 +151,11 @@ def resume(console: Console, options: Namespace) -> None:
 def recover(console: Console, options: Namespace) -> None:
     found = _find_run(options.id)
     _perform(console, options, partial(found.recover, background=options.background), found)
+
+
+def wake(console: Console, options: Namespace) -> None:
+    found = _find_run(options.id)
+    _perform(console, options, found.wake, found)
 
 
 def prune(console: Console, options: Namespace) -> None:

@@ -127,10 +127,21 @@ def may_reach(run_id: UUID, path: str) -> bool:
             element = Rows(tables.ElementOutcome).filter(map_id=map_id, index=index)
             open_ = (ElementStatus.PENDING.value, ElementStatus.RUNNING.value)
             if not (found := element.filter(status=open_).values("id")):
-                return False
+                return not element.exists() and _is_next_round(run_id, map_id, step, index)
             [(element_id,)] = found
         prefix += f"{part}."
     return True
+
+
+def _is_next_round(run_id: UUID, map_id: UUID, path: str, index: int) -> bool:
+    """A repeat that pauses after a round is going to have another."""
+    for (before,) in (
+        Rows(tables.ElementOutcome).filter(map_id=map_id, index=index - 1).values("id")
+    ):
+        records = Rows(tables.StepRecord).filter(execution_id=run_id, element_id=before)
+        own = records.filter(path=f"{path}[{index - 1}].", status=StepStatus.STARTED.value)
+        return own.exclude(wake_at=None).exists()
+    return False
 
 
 def _will_open_again(reached: "Interrupt", correlation_id: object) -> bool:

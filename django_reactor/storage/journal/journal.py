@@ -103,7 +103,8 @@ class Journal:
 
     def __enter__(self) -> "Journal":
         # Inside a transaction no other connection can see the lease, to renew it or to take it.
-        if not database.connection().in_atomic_block:
+        self.is_visible = not database.connection().in_atomic_block
+        if self.is_visible:
             heartbeat.add(self._lease)
         return self
 

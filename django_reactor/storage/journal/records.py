@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Collection
 from uuid import UUID
 
+from django_reactor.state import snoozes
 from django_reactor.state.record import COLUMNS, Record
 from django_reactor.storage.db import tables
 from django_reactor.storage.db.lookups import Rows
@@ -36,4 +37,19 @@ def outcome_of(run_id: UUID, attempt: Record) -> str | None:
     records = Rows(tables.StepRecord).filter(
         execution_id=run_id, **{name: getattr(attempt, name) for name in names}
     )
-    return next((status for (status,) in records.values("status")), None)
+    found = records.values("status", "started_at")
+    return next((status for status, began in found if attempt.ended_in(status, began)), None)
+
+
+def drop_superseded(run_id: UUID, snooze: Record) -> None:
+    """Remove what a step's latest snooze stands for, whether that is inserted yet or not."""
+    rows = Rows(tables.StepRecord)
+    own = rows.filter(execution_id=run_id, element_id=snooze.element_id, path=snooze.path)
+    ids = tuple(
+        pk
+        for pk, path, status, value in own.values("id", "path", "status", "value")
+        # MySQL ignores case.
+        if path == snooze.path and snoozes.is_superseded(status, value, snooze)
+    )
+    if ids:
+        rows.filter(id=ids).delete()

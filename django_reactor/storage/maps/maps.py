@@ -120,6 +120,23 @@ def create(map_: "Map", spooled: IO[str], noted: references.Noted) -> None:
         done += len(lines)
 
 
+def append(map_: "Map", index: int, item: str, noted: references.Noted) -> Element:
+    """For a repeat, which learns of its rounds one at a time. The first inserts `map_` too."""
+    if index:
+        Rows(tables.Map).filter(id=map_.id).update(size=index + 1)
+    else:
+        lookups.insert(map_)
+    _insert_elements(map_.execution_id, map_.id, index, [item])
+    references.keep(map_.execution_id, noted.news_in(item))
+    [(element_id,)] = rows_of(map_, index=index).values("id")
+    return Element(element_id, index, item, ElementStatus.PENDING.value, "")
+
+
+def element_at(map_: "Map", index: int | None) -> Element:
+    [element] = load(map_, rows_of(map_, index=index), "index")
+    return element
+
+
 def load(map_: "Map", rows: "Rows[ElementOutcome]", order_by: str, limit: int = 0) -> list[Element]:
     return with_records(map_, read(rows, order_by, limit))
 

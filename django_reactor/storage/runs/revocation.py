@@ -79,9 +79,11 @@ def find_outcomes(losses: Sequence[Loss]) -> None:
             if not of_elements:
                 del among["element_id__in"]
                 among["element_id"] = None
-            for row in tables.StepRecord.objects.filter(**among).values_list(*names, "status"):
-                if loss := flying.get(row[:-1]):
-                    loss.recorded_as = row[-1]
+            rows = tables.StepRecord.objects.filter(**among)
+            for *key, status, began in rows.values_list(*names, "status", "started_at"):
+                loss = flying.get((*key,))
+                if loss and loss.flight and loss.flight.ended_in(status, began):
+                    loss.recorded_as = status
 
 
 def revoke(losses: Sequence[Loss]) -> None:
@@ -131,7 +133,7 @@ def _record_interruptions(losses: Sequence[Loss]) -> None:
 
 def _release_for_outcome(loss: Loss) -> None:
     run_id, flight = loss.execution.run_id, loss.flight
-    if flight is None or loss.recorded_as is None:
+    if flight is None or loss.recorded_as in (None, StepStatus.SNOOZED):
         return
     if flight.action == "run" and loss.recorded_as != StepStatus.HALTED:
         holds.release(Holder(run_id, flight.element_id, flight.path).holds(), periods="spend")

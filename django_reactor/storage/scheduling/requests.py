@@ -4,6 +4,7 @@ Call these inside a write transaction. Whatever touches a run's lanes, maps, ele
 interrupts locks the run's row first, so that such changes take turns and cannot deadlock.
 """
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 from uuid import UUID
 
@@ -19,6 +20,8 @@ if TYPE_CHECKING:
     from django_reactor.models import Execution, Map
 
 LARGE_COLUMNS = ("inputs", "value", "outline", "setup", "current", "failure", "termination")
+#: An element that a lane is working on is woken too, or it would park and miss the news.
+_IN_PLAY = Q(lane__isnull=False) | Q(parked__in=(Status.WAITING, Status.PAUSED))
 
 
 def row(execution_id: UUID) -> "Rows[Execution]":
@@ -51,6 +54,13 @@ def has_a_parent(run_id: UUID) -> bool:
 def reason(run_id: UUID) -> str:
     """What came with a request to halt or block."""
     return tables.Execution.objects.values_list("reason", flat=True).get(id=run_id)
+
+
+def standing(ids: Sequence[UUID]) -> dict[UUID, tuple[UUID | None, bool]]:
+    """The token of each, and whether it is asked to stop or has turned back."""
+    rows = Rows(tables.Execution).filter(id=(*ids,)).values("id", "token", "requests", "ending")
+    stops = Request.HALT | Request.UNDO | Request.ABANDON
+    return {pk: (token, bool(asked & stops or ending)) for pk, token, asked, ending in rows}
 
 
 def change(execution: "Execution", **columns: Any) -> None:
@@ -99,12 +109,18 @@ def wake_elements(element_id: int | None) -> list["Map"]:
     maps = []
     while element_id is not None:
         element = tables.ElementOutcome.objects.filter(id=element_id)
-        # One that a lane is working on is marked too, or it would park and miss the news.
-        in_play = Q(lane__isnull=False) | Q(parked__in=(Status.WAITING, Status.PAUSED))
-        element.filter(in_play).update(due_at=Now())
+        element.filter(_IN_PLAY).update(due_at=Now())
         maps.append(tables.Map.objects.get(id=element.values_list("map_id").get()[0]))
         element_id = maps[-1].parent_element_id
     return maps
+
+
+def wake_many_elements(ids: set[int]) -> None:
+    """The same, with two statements for each level of nesting."""
+    while ids:
+        elements = tables.ElementOutcome.objects.filter(id__in=ids)
+        elements.filter(_IN_PLAY).update(due_at=Now())
+        ids = set(filter(None, elements.values_list("map__parent_element_id", flat=True)))
 
 
 def _make_due(execution_id: UUID, requests: int) -> None:

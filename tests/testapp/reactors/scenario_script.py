@@ -8,7 +8,7 @@ in turn: `"until=go fail"` waits until `go` has been logged, then fails.
 import time
 from contextlib import suppress
 
-from django_reactor import Failure, Halt, InvalidState, Reactor, Run, Skipped, Step, step
+from django_reactor import Failure, Halt, InvalidState, Reactor, Run, Skipped, Snooze, Step, step
 from tests.support.waiting import eventually
 from tests.testapp.models import Effect
 
@@ -56,6 +56,8 @@ CUES = {
     "skip": lambda: Skipped("skipped value"),
     "halt": lambda: _raise(Halt("enough")),
     "return-halt": lambda: Halt("enough"),
+    "snooze": lambda seconds: Snooze(float(seconds)),
+    "raise-snooze": lambda seconds: _raise(Snooze(float(seconds))),
     "unstorable": object,
     "number": lambda: 7,
     "nap": lambda seconds: time.sleep(float(seconds)),

@@ -10,6 +10,7 @@ from django_reactor import codec
 from django_reactor.codec import failures, values
 from django_reactor.codec.values import Trees
 from django_reactor.definition.constructs.map import MapDefinition
+from django_reactor.definition.constructs.repeat import RepeatDefinition
 from django_reactor.definition.outcomes import Failure
 from django_reactor.engine import deploys, walk
 from django_reactor.engine.executor import Executor
@@ -32,7 +33,7 @@ class Elements:
     def __init__(
         self,
         executor: Executor,
-        step: MapDefinition,
+        step: MapDefinition | RepeatDefinition,
         path: str,
         shared: Trees,
         held: Held,
@@ -49,7 +50,8 @@ class Elements:
         self.letting_go = letting_go
 
     def scope(self, element: Element) -> Scope:
-        inputs = {**self.shared, self.step.item: codec.loads(element.item)}
+        item = self.step.item
+        inputs = {**self.shared, item: codec.loads(element.item)} if item else {**self.shared}
         prefix, place = f"{self.path}[{element.index}].", (element.id, element.index)
         histories_by_prefix = history.fold(element.records)
         return Scope(
@@ -144,7 +146,7 @@ class Elements:
         model = values.validate_inputs(self.plan, known)
         trees = values.encode_fields(model)
         changed = {n: t for n, t in trees.items() if n not in given or not _identical(t, given[n])}
-        if inputs.independent:
+        if inputs.independent and item:
             self._validated = model, {name: t for name, t in changed.items() if name != item}
         return changed
 

@@ -5,8 +5,9 @@ from typing import TYPE_CHECKING
 from django_reactor import codec
 from django_reactor.codec import failures
 from django_reactor.definition.constructs.map import MapDefinition
+from django_reactor.engine.moments import earliest
 from django_reactor.engine.scope import Scope, blocked_by
-from django_reactor.state.answers import DONE, Answer, Failed, Halted, Wait
+from django_reactor.state.answers import DONE, LANES_STOPPING, Answer, Failed, Halted, Wait
 from django_reactor.state.setup import LaneSetup
 from django_reactor.statuses import Request, Status
 from django_reactor.storage.db import tables
@@ -23,6 +24,7 @@ class FanOut:
         self.scope, self.step, self.map = scope, step, map_
         self.run_id = scope.journal.run_id
         self.busy = Wait(f"the elements of {map_.path}")
+        self.late = scope.executor.overdue()
         scope.journal.mark("has_side_rows")
         if step.child.plan.all_limits:
             scope.journal.mark("has_holds")
@@ -46,6 +48,10 @@ class FanOut:
                 return self.busy
             failure = failed_maps.nested_failure(map_)
             return Failed(failures.loads(failure)) if failure else Halted(map_.halt_reason)
+        if self.late:
+            if lanes.stop(self._lanes() + lanes.nested_in(map_), Request.HALT):
+                return LANES_STOPPING
+            return self.late if lanes.untaken(map_) or lanes.survey(map_).parked else DONE
         return self._keep_lanes_going() or DONE
 
     def _supervise_rollback(self) -> Wait | None:
@@ -92,9 +98,9 @@ class FanOut:
             key.hex: (loan or grants.stand_in(key, self.map.id)).hex
             for key, loan in scope.held.items()
         }
-        setup = LaneSetup(
-            scope.plan.name, held, scope.past_pivot, scope.executor.surroundings.stored
-        )
+        executor = scope.executor
+        setup = LaneSetup(scope.plan.name, held, scope.past_pivot, executor.surroundings.stored)
+        setup.deadline = earliest(executor.deadline, executor.outer_deadline)
         return tables.Execution(
             reactor=execution.reactor,
             created_at=execution.created_at,

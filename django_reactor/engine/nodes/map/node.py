@@ -7,10 +7,8 @@ from typing import TYPE_CHECKING
 from django_reactor import codec
 from django_reactor.definition.constructs.map import MapDefinition
 from django_reactor.engine.correlation import foresight
-from django_reactor.engine.node import ParentNode
-from django_reactor.engine.nodes.compose import given_inputs
-from django_reactor.engine.nodes.map.elements import Elements
 from django_reactor.engine.nodes.map.fan_out import FanOut
+from django_reactor.engine.nodes.map.parent import ElementsNode
 from django_reactor.engine.scope import Scope
 from django_reactor.state.answers import DONE, UNCLEAN, Answer, Failed, Wait
 from django_reactor.state.history import STARTED
@@ -24,11 +22,11 @@ if TYPE_CHECKING:
     from django_reactor.models import Map
 
 
-class MapNode(ParentNode[MapDefinition], kinds=("map",)):
+class MapNode(ElementsNode[MapDefinition], kinds=("map",)):
     def run(self, scope: Scope) -> Answer:
         step = self.step
         if scope.history(step.name).opening:
-            map_ = self._stored(scope)
+            map_ = self.stored(scope)
         elif step.fan_out and (wait := scope.executor.runtime.hand_over()):
             return wait
         else:
@@ -50,34 +48,17 @@ class MapNode(ParentNode[MapDefinition], kinds=("map",)):
 
     def roll_back(self, scope: Scope) -> Answer:
         scope.journal.flush()
-        map_ = self._stored(scope)
+        map_ = self.stored(scope)
         if not map_.fan_out:
-            scope.journal.transact(partial(maps.drop_unstarted, map_))
-        elif wait := FanOut(scope, self.step, map_).roll_back():
+            return self.roll_back_inline(scope, map_)
+        if wait := FanOut(scope, self.step, map_).roll_back():
             return wait
-        if not map_.fan_out or not scope.executor.runtime.parks:
-            elements = self._elements(scope, map_)
-            for element in maps.owing(map_, scope.executor.execution.round):
-                if isinstance(answer := elements.roll_back(element, elements.scope(element)), Wait):
-                    return answer
-            scope.journal.flush()
+        if not scope.executor.runtime.parks:
+            return self.roll_back_in_turn(scope, map_)
         return UNCLEAN if maps.has_outstanding(map_) else DONE
 
-    def child_scope(self, scope: Scope, index: int | None = None) -> Scope:
-        elements, element = self._one(scope, index)
-        return elements.scope(element)
-
-    def roll_back_child(self, scope: Scope, index: int | None) -> Answer:
-        elements, element = self._one(scope, index)
-        return elements.roll_back(element, elements.scope(element))
-
-    def _one(self, scope: Scope, index: int | None) -> tuple[Elements, maps.Element]:
-        map_ = self._stored(scope)
-        [element] = maps.load(map_, maps.rows_of(map_, index=index), "index")
-        return self._elements(scope, map_), element
-
     def _run_here(self, scope: Scope, map_: "Map") -> Answer:
-        elements, journal = self._elements(scope, map_), scope.journal
+        elements, journal = self.elements(scope, map_), scope.journal
         for element in maps.unfinished(map_):
             if element.status == ElementStatus.PENDING:
                 journal.change_element(element.id, status=ElementStatus.RUNNING.value)
@@ -96,10 +77,8 @@ class MapNode(ParentNode[MapDefinition], kinds=("map",)):
         step, run_id = self.step, scope.journal.run_id
         # Reading a source can be slow, and must not keep the last step's outcome uncommitted.
         scope.executor.checkpoint()
-        shared, inputs = given_inputs(scope, step.child), step.child.plan.inputs
-        for name in shared.keys() & inputs.secret_bearing:
-            shared[name] = codec.seal(shared[name])
-        sealed = step.item in inputs.secret_bearing
+        shared = self.shared_inputs(scope)
+        sealed = step.item in step.child.plan.inputs.secret_bearing
         record = scope.new_record(step)
         record.arguments = codec.dumps(shared)
         with maps.spool() as spooled, maps.spool() as foreseen:
@@ -130,10 +109,3 @@ class MapNode(ParentNode[MapDefinition], kinds=("map",)):
             scope.journal.transact(create)
         scope.note(record).arguments = shared
         return map_
-
-    def _stored(self, scope: Scope) -> "Map":
-        return maps.get(scope.journal.run_id, scope.prefix + self.step.name)
-
-    def _elements(self, scope: Scope, map_: "Map") -> Elements:
-        shared = scope.history(self.step.name).arguments
-        return Elements(scope.executor, self.step, map_.path, shared, scope.held, scope.past_pivot)

@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, nullcontext
 from functools import partial
-from itertools import chain
+from itertools import chain, takewhile
 from typing import Any, TypeVar
 
 from django.utils.functional import LazyObject
@@ -12,10 +12,11 @@ from django.utils.functional import LazyObject
 from django_reactor import codec, events
 from django_reactor.codec import failures
 from django_reactor.definition.constructs.step import StepDefinition
-from django_reactor.definition.outcomes import Failure, Halt, Skipped
+from django_reactor.definition.outcomes import Failure, Halt, Skipped, Snooze
+from django_reactor.engine import moments
 from django_reactor.engine.bodies import raised
 from django_reactor.engine.bodies.raised import Raised
-from django_reactor.engine.executor import passes_through
+from django_reactor.engine.executor import Asked, passes_through
 from django_reactor.engine.limits.limiter import Limiter
 from django_reactor.engine.nodes.step.atomic import MAX_LOST_CONNECTIONS, AtomicCall
 from django_reactor.engine.nodes.step.call import (
@@ -26,11 +27,14 @@ from django_reactor.engine.nodes.step.call import (
     trees_for,
 )
 from django_reactor.engine.scope import Scope
+from django_reactor.errors import DefinitionError
+from django_reactor.state import snoozes
 from django_reactor.state.answers import DONE, Answer, Halted, Wait
-from django_reactor.state.history import COMPLETED, FAILED, RUN, SKIPPED, SUCCESSES
+from django_reactor.state.history import COMPLETED, FAILED, RUN, SKIPPED, SNOOZED, SUCCESSES
 from django_reactor.state.record import Record
-from django_reactor.statuses import StepStatus
+from django_reactor.statuses import Request, StepStatus
 from django_reactor.storage.db import database
+from django_reactor.storage.journal import records
 from django_reactor.storage.runs.rescue import OVERRAN
 
 T = TypeVar("T")
@@ -66,10 +70,13 @@ class Attempts:
         return answer
 
     def _paced_attempt(self) -> Answer | None:
+        executor = self.scope.executor
+        if executor.deadline is not None and self.action == RUN and (late := executor.overdue()):
+            return late
         if not (self.limiter and self.limiter.paces):
             return self._attempt()
         # The thread comes first, or bodies that were admitted apart might start together.
-        with self.scope.executor.runtime.reserving(self.needs):
+        with executor.runtime.reserving(self.needs):
             return self.limiter.pace() or self._attempt()
 
     def _fail_if_it_overran(self) -> Answer | None:
@@ -87,10 +94,14 @@ class Attempts:
         last, executor = self.history.last(self.action), self.scope.executor
         if last is None or last.wake_at is None or last.round != executor.execution.round:
             return None
+        if last.status == SNOOZED:
+            return executor.sleep(f"the snooze of {last.path} to end", last.wake_at)
         wait = Wait(f"attempt {last.attempt + 1} to {self.action} {last.path}", until=last.wake_at)
         while executor.runtime.now() < last.wake_at:
             if parked := executor.wait(wait, self.action, for_timer=True):
                 return parked
+            if executor.execution.requests & Request.WAKE:
+                raise Asked  # `wake()` may have ended the delay, so the record is read again.
         executor.done_waiting()
         return None
 
@@ -160,13 +171,23 @@ class Attempts:
             return self._fail(record, error)
         scope.note(record)
         if record.status not in SUCCESSES:
-            return Halted(self.history.failure.reason)
+            if record.status != SNOOZED:
+                return Halted(self.history.failure.reason)
+            self._supersede_with(record)
+            return None
         if self.action == RUN:
             scope.note_result(self.step.name, self.result)
         return DONE
 
+    def _supersede_with(self, snooze: Record) -> None:
+        history, journal = self.history, self.scope.journal
+        kept = [e for e in history.records if not snoozes.is_superseded(e.status, e.value, snooze)]
+        if len(kept) < len(history.records):
+            history.records = kept
+            journal.defer(partial(records.drop_superseded, journal.run_id, snooze))
+
     def _invoke(self, record: Record, arguments: dict[str, Any]) -> object:
-        """What the body or hook answered. A halt may have been raised."""
+        """What the body or hook answered. A halt or a snooze may have been raised."""
         connection, started = database.connection(), False
 
         def body() -> object:
@@ -189,15 +210,17 @@ class Attempts:
             if not started and not isinstance(error, database.TRANSIENT):
                 record.attempt = 0  # A propagator failed, so there is nothing to compensate.
                 raise Raised(error, final=True) from None
-            if isinstance(halt := raised.decisive(error), Halt):
-                return halt
+            if isinstance(answer := raised.decisive(error), Halt | Snooze):
+                return answer
             raise
 
     def _write(self, record: Record, result: object) -> None:
         """Write the outcome of a body or hook that did not fail. A failure is raised."""
         if isinstance(result, Failure) or (isinstance(result, Halt) and self.action != RUN):
             raise result.with_traceback(None)
-        if self.action != RUN:
+        if isinstance(result, Snooze):
+            self._snooze(record, result)
+        elif self.action != RUN:
             self.scope.write(record, COMPLETED)
         elif isinstance(result, Halt):
             failure = self.scope.failure_of(Failure(result.reason), self.step.name, final=False)
@@ -207,6 +230,16 @@ class Attempts:
             self.scope.write(record, StepStatus.HALTED)
         else:
             self._keep(record, result)
+
+    def _snooze(self, record: Record, snooze: Snooze) -> None:
+        if self.action != RUN:
+            raise DefinitionError(
+                f"Only a body can snooze, not its {self.action} hook. Give the step undo_retries=, "
+                "and raise Failure(..., retry_after=...) instead."
+            )
+        record.wake_at = moments.epoch_at(snooze.when, self.scope.executor.runtime.now())
+        record.value = snoozes.tally_with(record, self.history).dumps()
+        self.scope.write(record, SNOOZED)
 
     def _keep(self, record: Record, result: object) -> None:
         skipped = isinstance(result, Skipped)
@@ -248,5 +281,7 @@ class Attempts:
         return None
 
     def _may_run_again(self) -> bool:
-        lost = [e for e in self.history.of(self.action) if e.status == StepStatus.INTERRUPTED]
+        """A snooze shows that the body is not what breaks the connection."""
+        recent = takewhile(lambda e: e.status != SNOOZED, reversed(self.history.of(self.action)))
+        lost = [e for e in recent if e.status == StepStatus.INTERRUPTED]
         return len(lost) < MAX_LOST_CONNECTIONS

@@ -13,6 +13,7 @@ from django_reactor.codec import values
 from django_reactor.definition.constructs.step import StepDefinition
 from django_reactor.engine.bodies.loop import can_be_shared
 from django_reactor.engine.bodies.prefetch import Prefetch
+from django_reactor.engine.lookout import Vigil
 from django_reactor.engine.runtime import Needs
 from django_reactor.engine.scope import Scope
 from django_reactor.errors import DefinitionError
@@ -121,12 +122,15 @@ def _invoke(scope: Scope, step: StepDefinition, record: Record, arguments: dict[
                 if name in scope.inputs and name not in (*step.computed, "result", "error"):
                     # `order` and `self.order` are one object, so a change to either is not lost.
                     instance.__dict__[name] = value
-        instance.__dict__["context"] = scope.context(step.name, record)
+        vigil = Vigil(scope.executor, record) if is_body else None
+        if vigil and "cancelled" in callee.reads:
+            vigil.begin()  # On a loop its first read could not wait for an answer.
+        instance.__dict__["context"] = scope.context(step.name, record, vigil or bool)
         call = partial(function, instance, **arguments)
     else:
         call = partial(function, **arguments)
     timeout = step.timeout if is_body else step.undo_timeout
-    reads = callee.reads & scope.inputs.keys() if callee.reads else ()
+    reads = callee.reads & scope.inputs.keys() if callee.reads and not callee.step_class else ()
     # One with no row in it needs no query.
     if inputs := [name for name in reads if not codec.are_plain([scope.inputs[name]])]:
         with Prefetch(instance, inputs, runtime.sessions).fetched():
