@@ -12,4 +12,5 @@ urlpatterns = [
     path("api/auth/", include("rest_framework.urls")),
     path("api/schema/", SpectacularAPIView.as_view()),
     path("webhooks/transfers/", webhooks.transfer_arrived),
+    path("webhooks/certificates/", webhooks.certificate_issued),
 ]

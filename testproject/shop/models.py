@@ -73,6 +73,17 @@ class Subscription(models.Model):
         return f"{self.product} for {self.customer}"
 
 
+class Server(models.Model):
+    """It belongs to `cloud.py`. A real provider keeps this on its own side."""
+
+    key = models.CharField("idempotency key", max_length=255, unique=True)
+    hostname = models.CharField(max_length=253)
+    boots_at = models.DateTimeField()
+
+    def __str__(self) -> str:
+        return self.hostname
+
+
 # The last two tables belong to `gateway.py`. A real gateway keeps them on its own side.
 
 

@@ -1,4 +1,4 @@
-"""The gateway calls this when a bank transfer arrives, and again until it gets a 2xx answer."""
+"""Providers call these when something arrives, and again until they get a 2xx answer."""
 
 import hmac
 import time
@@ -11,6 +11,7 @@ from django.views.decorators.http import require_POST
 from pydantic import BaseModel, ValidationError
 
 from django_reactor import AlreadyResumed, InvalidState, Run, RunNotFound
+from testproject.shop.reactors.storefront import Certificate
 from testproject.shop.reactors.transfer import Transfer
 
 #: For how many seconds a signature is good, so that a recorded call cannot be replayed later.
@@ -46,6 +47,27 @@ def transfer_arrived(request: HttpRequest) -> JsonResponse:
         return _answer(404, "No order waits for this transfer yet.")
     except InvalidState:
         return _answer(409, "The order no longer waits. Send the money back.")
+    return _answer(202, "Accepted.")
+
+
+@csrf_exempt
+@require_POST
+def certificate_issued(request: HttpRequest) -> JsonResponse:
+    if not _is_signed(request):
+        return _answer(403, "The signature is wrong or too old.")
+    try:
+        certificate = Certificate.model_validate_json(request.body)
+    except ValidationError:
+        return _answer(400, "This is not a certificate.")
+    try:
+        run = Run.deliver(f"certificate {certificate.hostname}", certificate, background=True)
+    except AlreadyResumed:
+        return _answer(200, "This storefront has had its certificate.")
+    except RunNotFound:
+        return _answer(404, "No storefront waits for this certificate.")
+    except InvalidState:
+        return _answer(409, "The storefront no longer waits. Revoke the certificate.")
+    run.wake()  # The server has probably booted, so it need not wait for its next poll.
     return _answer(202, "Accepted.")
 
 
