@@ -6,7 +6,7 @@ from collections import Counter, defaultdict
 from django_reactor import Run
 from django_reactor.models import ElementOutcome, Execution, Hold, HoldKey, Interrupt, StepRecord
 from tests.guarantees.simulator.model import Model
-from tests.guarantees.simulator.shapes import strand
+from tests.guarantees.simulator.shapes import Async, is_within, strand
 from tests.guarantees.simulator.simulation import Simulation
 from tests.testapp.models import Effect
 
@@ -26,6 +26,8 @@ def check(case, fault=None, concurrent=None):
         _check_nothing_leaks()
 
         world.hooks_mended = True
+        if case.part is not None:
+            root.undo_a_part(case.part % len(case.plan.steps))
         simulation.undo(simulation.run_id)
         root.check_undone()
         _check_nothing_leaks()
@@ -42,6 +44,7 @@ class Audit:
         self.simulation, self.run_id = simulation, run_id
         self.model = Model(plan, scope, item, simulation.case.remedy)
         self.request = simulation.accepted if run_id == simulation.run_id else None
+        self.part = None
 
     @property
     def calls(self):
@@ -85,6 +88,19 @@ class Audit:
         elif run.status != "halted":
             assert standing <= failed_hooks, self.calls
 
+    def undo_a_part(self, place):
+        simulation = self.simulation
+        is_a_unit = isinstance(simulation.case.plan.steps[place], Async)
+        if is_a_unit or not Run.get(self.run_id).succeeded:
+            return
+        self.part, before = f"s{place}", self._standing()
+        simulation.undo_part(self.run_id, self.part)
+        if self.exact:
+            assert Run.get(self.run_id).succeeded
+            assert self._standing() == {x for x in before if not is_within(x, self.part)}
+            self.model.undo_with_hooks_mended(self.part)
+            self._check_calls_match()
+
     def check_undone(self):
         run = Run.get(self.run_id)
         assert run.status in ("failed", "undone")
@@ -126,7 +142,8 @@ class Audit:
             key, story = (call.action, call.path), (call, self.calls)
             assert call.attempt <= last_attempt.get(key, call.attempt), ("repeated", story)
             assert (key, call.attempt) not in seen, ("repeated", story)
-            seen.add((key, call.attempt))
+            if call.outcome != "snooze":
+                seen.add((key, call.attempt))
             if call.action == "run":
                 assert call.label not in rolled_back, ("ran after its rollback", story)
                 if shape.hooks != "missing" and call.outcome != "skip" and call.label not in stack:
@@ -136,6 +153,8 @@ class Audit:
                 assert struck or call.action == self._owed(call.label), ("wrong hook", story)
                 if call.label in stack:
                     newer = stack[stack.index(call.label) + 1 :]
+                    if self.part and is_within(call.label, self.part):
+                        newer = [x for x in newer if is_within(x, self.part)]
                     assert not [x for x in newer if _ordered(x, call.label)], ("too soon", story)
                     stack.remove(call.label)
         effects = Counter(Effect.objects.names(self.run_id))

@@ -37,13 +37,15 @@ class World:
         self.steps, self.units = {}, {}
         self.troubled, self.mended = set(), set()
         self.hooks_mended = False
-        self._holders = Counter()
+        self._holders, self._snoozes = Counter(), Counter()
 
-    def build(self, plan, scope="s", key="root", **meta):
+    def build(self, plan, scope="s", key="root", last=None, **meta):
         members = {}
         for place, shape in enumerate(plan.steps):
             make = getattr(self, f"_{type(shape).__name__.lower()}")
             members |= make(shape, f"{scope}{place}", key)
+        if last:
+            members[f"{scope}last"] = last
         if plan.hands_over:
             meta["background_after"] = f"{scope}0"
         meta["limits"] = self._limits(plan, scope, key)
@@ -78,9 +80,9 @@ class World:
                 does = shapes.pick(shape.does, reactor.item)
                 if does == "flaky" and shape.attempts == 1:
                     does = "fail"
-                if does in ("skip", "halt"):
+                if answer := self._instead_of_working(does, label):
                     call.outcome = does
-                    return dr.Skipped() if does == "skip" else dr.Halt("enough")
+                    return answer
                 failing = does == "fail" and self.fails_for_now(label)
                 self._work(call, shape, failing or (does == "flaky" and call.attempt == 1))
                 return label
@@ -108,6 +110,12 @@ class World:
             else:
                 construct.compensate(lambda reactor, label, error: hook(reactor, label, 0, error))
         return {name: construct}
+
+    def _instead_of_working(self, does, label):
+        if does == "snooze":
+            self._snoozes[label] += 1
+            return dr.Snooze(RETRY_DELAY) if self._snoozes[label] <= 2 else None
+        return {"skip": dr.Skipped(), "halt": dr.Halt("enough")}.get(does)
 
     @contextmanager
     def _calling(self, context, shape, label, key):
@@ -157,6 +165,28 @@ class World:
             pivot=shape.pivot,
         )
         return {name: construct}
+
+    def _repeat(self, shape, name, key):
+        def next_item(reactor, item):
+            return f"{item.rpartition(':')[0]}:{reactor.context.index + 1}"
+
+        construct = dr.repeat(
+            self.build(shape.child, f"{name}_", key, last=dr.step(next_item)),
+            args={"item": lambda item: f"{item}/{name}:0"},
+            feed="item",
+            until=lambda item: item.endswith(f":{shape.size}"),
+            every=shape.every,
+            pivot=shape.pivot,
+        )
+        return {name: construct}
+
+    def _overdue(self, shape, name, key):
+        half = RETRY_DELAY / 2
+        if shape.of == "sleep":
+            return {name: dr.sleep(RETRY_DELAY, deadline=half, pivot=shape.pivot)}
+        own, childs = (half, None) if shape.of == "compose" else (None, half)
+        child = self.build(shapes.plan(shapes.Sleep(RETRY_DELAY)), f"{name}_", key, deadline=childs)
+        return {name: dr.compose(child, deadline=own, pivot=shape.pivot)}
 
     def _async(self, shape, name, key):
         # A unit has a key of its own, since one that needed its reader's lock could never finish.

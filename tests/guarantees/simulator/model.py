@@ -36,8 +36,8 @@ class Model:
             self._roll_back(again=BLOCKED in self.endings)
         self.outstanding = sorted((d.action, d.label) for d in self.debts if d.tried)
 
-    def undo_with_hooks_mended(self):
-        self._roll_back(again=True, mended=True)
+    def undo_with_hooks_mended(self, only=None):
+        self._roll_back(again=True, mended=True, only=only)
 
     def _plan(self, plan, scope, item, past_pivot):
         stops = set()
@@ -59,7 +59,7 @@ class Model:
     def _step(self, step, name, item, past_pivot):
         label, does = f"{name}@{item}", shapes.pick(step.does, item)
         failures = {"fail": step.attempts, "flaky": 1}.get(does, 0)
-        self.calls += [("run", label)] * failures
+        self.calls += [("run", label)] * (failures + 2 * (does == "snooze"))
         if does == "unready" or failures == step.attempts:
             endings = self._failure(past_pivot)
             if OK not in endings:
@@ -95,6 +95,12 @@ class Model:
             return stops
         return stops | (self._failure(past_pivot) if map_.collect_fails else {OK})
 
+    #: Its rounds are owed what the elements of an inline map are.
+    _repeat = _map
+
+    def _overdue(self, overdue, name, item, past_pivot):
+        return self._failure(past_pivot)
+
     def _async(self, shape, name, item, past_pivot):
         # An async step's arguments are resolved before it is dispatched.
         unready = isinstance(shape.unit, shapes.Step) and shapes.pick(shape.unit.does, item)
@@ -111,9 +117,9 @@ class Model:
     def _sleep(self, *_):
         return {OK}
 
-    def _roll_back(self, first=0, *, again=False, mended=False):
+    def _roll_back(self, first=0, *, again=False, mended=False, only=None):
         for debt in reversed(self.debts[first:]):
-            if debt.tried and not again:
+            if (debt.tried and not again) or (only and not shapes.is_within(debt.label, only)):
                 continue
             tries = {"missing": 0, "flaky": 2}.get(debt.hooks, 1)
             self.calls += [(debt.action, debt.label)] * tries

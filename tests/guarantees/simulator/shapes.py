@@ -12,7 +12,8 @@ from hypothesis import strategies as st
 
 @dataclass(frozen=True)
 class Step:
-    #: ok, skip, fail, halt, flaky (fails once), or unready (its source raises). See `pick`.
+    #: ok, skip, fail, halt, flaky (fails once), unready (its source raises), or snooze (twice).
+    #: See `pick`.
     does: str = "ok"
     #: ok, missing, flaky, or broken until the last undo.
     hooks: str = "ok"
@@ -55,6 +56,24 @@ class Map:
 
 
 @dataclass(frozen=True)
+class Repeat:
+    child: Plan
+    size: int = 2
+    every: int | None = None
+    pivot: bool = False
+    fail_fast, fan_out, collect_fails = True, False, False
+
+
+@dataclass(frozen=True)
+class Overdue:
+    """A sleep that outlasts a deadline."""
+
+    #: Whose that is: the sleep's, that of a compose around it, or the child's `Meta`.
+    of: str = "sleep"
+    pivot: bool = False
+
+
+@dataclass(frozen=True)
 class Async:
     unit: Step | Plan
     read: bool = False
@@ -87,6 +106,8 @@ class Case:
     on_abort: str = "manual"
     #: An undo or a halt, and how many pauses into the run it comes.
     request: tuple[str, int] | None = None
+    #: Picks a step that is undone alone, if the run completes, before all of it is.
+    part: int | None = None
 
 
 def plan(*steps, **options):
@@ -108,6 +129,10 @@ def items_of(name, shape, item):
     return [f"{item}/{name}:{index}{'*' * shape.fan_out}" for index in range(shape.size)]
 
 
+def is_within(label, name):
+    return label.startswith((f"{name}@", f"{name}_"))
+
+
 def strand(label):
     """The fan-out element that a label is in. Within one, things happen in a fixed order."""
     item = label.partition("@")[2]
@@ -125,7 +150,9 @@ def _per_element(behaviours):
 _sometimes, _rarely = _mostly(False, True, odds=3), _mostly(False, True, odds=9)
 _steps = st.builds(
     Step,
-    does=_per_element(_mostly("ok", "fail", "fail", "skip", "flaky", "halt", "unready", odds=3)),
+    does=_per_element(
+        _mostly("ok", "fail", "fail", "skip", "flaky", "halt", "unready", "snooze", odds=3)
+    ),
     hooks=_mostly("ok", "missing", "flaky", "broken", odds=2),
     attempts=st.integers(1, 2),
     atomic=_sometimes,
@@ -139,6 +166,7 @@ def plans(depth):
     waits = (
         st.builds(Interrupt, _per_element(_mostly("resume", "expire")), _rarely)
         | st.builds(Sleep, st.sampled_from([60, 0]), _rarely)
+        | st.builds(Overdue, st.sampled_from(["sleep", "compose", "meta"]), _rarely)
         | st.builds(Async, _steps, st.booleans(), _rarely)
     )
     kinds = [_steps, _steps, _steps, waits, waits] if depth == 0 else [_steps, _steps, waits]
@@ -149,6 +177,7 @@ def plans(depth):
         kinds += [
             st.builds(Map, child, sizes, fan_out=st.just(True), concurrency=widths, **common),
             st.builds(Map, child, sizes, **common)
+            | st.builds(Repeat, child, st.integers(1, 3), st.sampled_from([None, 60]), _rarely)
             | st.builds(Compose, child, _rarely)
             | st.builds(Switch, st.lists(child, min_size=1, max_size=2).map(tuple), _rarely)
             | st.builds(Async, child, st.booleans(), _rarely),
@@ -168,5 +197,6 @@ def cases(depth=2, *, requests=False):
         limit=st.sampled_from(["lock", "semaphore", "ordered"]),
         remedy=st.sampled_from(["recover", "undo"]),
         on_abort=_mostly("manual", "undo", "resume", odds=2),
+        part=st.none() | st.integers(0, 3),
         request=request if requests else st.none(),
     )

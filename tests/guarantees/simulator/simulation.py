@@ -108,6 +108,10 @@ class Simulation:
             self._settle()
         self._settle()
 
+    def undo_part(self, run_id, name):
+        self._operate(run_id, "undo", only=name)
+        self._settle()
+
     def pause(self, *, in_body=False):
         """The innermost process is between two transactions, so others may get ahead of it."""
         if not connection.in_atomic_block:
@@ -243,11 +247,11 @@ class Simulation:
             if run.finished_at is None and self._operate(run.id, request):
                 self.accepted = request
 
-    def _operate(self, run_id, method, *arguments):
+    def _operate(self, run_id, method, *arguments, **options):
         """Says whether it was accepted, or at least may have been."""
         # A caller in the middle of another process could wait for that one for ever.
         background = bool(self._processes) or self.random.random() < 0.5
-        options = {} if method == "halt" else {"background": background}
+        options |= {} if method == "halt" else {"background": background}
         operation = partial(getattr(Run.get(run_id), method), *arguments, **options)
         try:
             answered = self._call(operation)
