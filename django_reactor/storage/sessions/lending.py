@@ -1,5 +1,6 @@
 """Keeps what a user's code does to a connection from reaching the journal or another run."""
 
+import inspect
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -31,6 +32,7 @@ _ORDINARY = (
 )
 #: With one of these, even an ordinary statement may leave something on its connection.
 _LASTING = (";", "set_config", "advisory_lock", "get_lock", ":=", "into @", "into temp")
+_CONNECT = inspect.unwrap(BaseDatabaseWrapper.connect).__code__
 _READING = ("select", "savepoint", "release", "rollback to", "set ", "show ", "begin")
 _WRITTEN_TABLE = re.compile(
     r'(?:insert (?:\w+ )*?into|update|delete from)\s+["`]?(\w+)', re.IGNORECASE
@@ -128,6 +130,8 @@ class Session:
             database.vendor == "sqlite" and text.startswith("begin")
         ):
             return
+        if _is_connecting():  # That is how every new connection is set up.
+            return
         self.soiled = self._unusual = True
         with suppress(Error):  # In a transaction that has failed, so will the statement.
             self._settings = variables.at_risk(database, text, params) | self._settings
@@ -176,6 +180,13 @@ class Session:
         database.in_atomic_block = bool(blocks)
         if not blocks:
             database.closed_in_transaction = False
+
+
+def _is_connecting() -> bool:
+    frame = inspect.currentframe()
+    while frame and frame.f_code is not _CONNECT:
+        frame = frame.f_back
+    return frame is not None
 
 
 class Sessions(list[Session]):
