@@ -177,7 +177,10 @@ def test_finished_run_cannot_be_halted_or_recovered():
 def test_every_error_derives_from_reactor_error():
     exported = [getattr(django_reactor, name) for name in django_reactor.__all__]
     errors = [kind for kind in exported if isinstance(kind, type) and issubclass(kind, Exception)]
-    assert [kind for kind in errors if not issubclass(kind, ReactorError)] == [Halt]
+    assert [kind for kind in errors if not issubclass(kind, ReactorError)] == [
+        Halt,
+        django_reactor.Snooze,
+    ]
 
 
 def test_failure_survives_the_pickling_of_a_parallel_test_runner():
