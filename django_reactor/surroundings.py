@@ -4,7 +4,7 @@ from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from contextvars import Context, ContextVar, copy_context
 from datetime import UTC, datetime
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from typing import Any, TypeVar
 from zoneinfo import ZoneInfo
 
@@ -95,8 +95,9 @@ class Surroundings:
         try:
             with ExitStack() as stack:
                 stack.callback(_restored.reset, _restored.set(self.stored))
-                for name, propagator in self._propagators.items():
-                    stack.enter_context(propagator.restore(codec.decode(self.trees[name])))
+                for name, make in self._propagators.items():
+                    # Made here, since it may keep something of this thread, such as a connection.
+                    stack.enter_context(make().restore(codec.decode(self.trees[name])))
                 try:
                     return function()
                 except BaseException as error:
@@ -109,6 +110,11 @@ class Surroundings:
         raise raised
 
     def _activated(self, function: Callable[[], T]) -> T:
+        self.activate()
+        return function()
+
+    def activate(self) -> None:
+        """Its language and zone, in a context that is the run's own already."""
         of_async_caller.set(None)
         _restored.set(None)
         if self._language is None:
@@ -120,13 +126,13 @@ class Surroundings:
             timezone.deactivate()
         elif not _is_all_that_was_kept(moment):
             timezone.activate(moment.tzinfo or settings.TIME_ZONE)
-        return function()
 
     @cached_property
-    def _propagators(self) -> dict[str, Propagator]:
-        known: dict[str, Any] = {tenants.NAME: tenants.Tenant, **propagators()}
+    def _propagators(self) -> dict[str, Callable[[], Propagator]]:
+        # One tenant serves them all, so that its row is read once.
+        known: dict[str, Any] = {**propagators(), tenants.NAME: cache(tenants.Tenant)}
         return {
-            name: (known.get(name) or find_class(name, "a Propagator", _is_propagator))()
+            name: known.get(name) or find_class(name, "a Propagator", _is_propagator)
             for name in self.trees
         }
 

@@ -35,6 +35,13 @@ def visible() -> Q:
     )
 
 
+def leave(database: Any) -> None:
+    """Put a connection back in the public schema. No statement shows that it has left that."""
+    schema = getattr(database, "schema_name", None)
+    if schema and in_use() and schema != _utils().get_public_schema_name():
+        database.set_schema_to_public()
+
+
 def _utils() -> Any:
     return import_module("django_tenants.utils")
 
@@ -42,17 +49,20 @@ def _utils() -> Any:
 class Tenant(Propagator[str]):
     def __init__(self) -> None:
         self._utils = _utils()
-        self._connection: Any = connections[self._utils.get_tenant_database_alias()]
         self._tenant: object = None
+
+    @property
+    def _connection(self) -> Any:
+        return connections[self._utils.get_tenant_database_alias()]
 
     def capture(self) -> str:
         return str(self._connection.schema_name)
 
     def restore(self, value: str) -> AbstractContextManager[object]:
         utils = self._utils
-        self._tenant = self._tenant or self._find(value)
-        enter = utils.tenant_context if self._tenant else utils.schema_context
-        return cast(AbstractContextManager[object], enter(self._tenant or value))
+        tenant = self._tenant = self._tenant or self._find(value)
+        enter = utils.tenant_context if tenant else utils.schema_context
+        return cast(AbstractContextManager[object], enter(tenant or value))
 
     def _find(self, schema: str) -> object:
         if self._connection.schema_name == schema:

@@ -67,7 +67,11 @@ class Executor(ABC):
         """Until the execution ends or parks."""
         self.runtime.set_up()
         try:
-            self.surroundings.apart(self._execute)
+            if self.runtime.has_a_context:
+                self.surroundings.activate()
+                self._execute()
+            else:
+                self.surroundings.apart(self._execute)
         finally:
             self.runtime.clean_up()
 
@@ -83,8 +87,10 @@ class Executor(ABC):
 
     def surround(self, function: Callable[[], T]) -> T:
         """The same within `perform`, which has chosen the place."""
-        lent = partial(self.runtime.sessions.lent_to, function)
-        return copy_context().run(self.surroundings.restored, lent)
+        sessions = self.runtime.sessions
+        if sessions.has_a_context:
+            return sessions.lent_to(function)
+        return copy_context().run(self.surroundings.restored, partial(sessions.lent_to, function))
 
     def perform(self, attempt: Callable[[], T], needs: Needs) -> T:
         """Make the attempt that `begin` has named."""

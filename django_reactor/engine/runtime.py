@@ -47,6 +47,8 @@ class Runtime(ABC):
 
     #: Whether a wait gives up the lease. Otherwise this process blocks, and cannot count on lanes.
     parks: ClassVar[bool]
+    #: Whether the execution starts in a context of its own.
+    has_a_context: ClassVar[bool] = False
     #: Counted only on a worker.
     seconds_in_bodies = 0.0
 

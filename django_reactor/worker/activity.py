@@ -31,7 +31,9 @@ class Slot(ctypes.Structure):
         ("native_id", ctypes.c_uint64),  # Of the thread that makes the call, or 0 for the loop.
         ("calls", ctypes.c_uint32),  # Tells one call that has a timeout from the next.
         ("timeout", ctypes.c_double),  # Of the call in progress, or else 0.
+        ("excused", ctypes.c_double),  # Seconds of it that another body took.
     )
+    excused: float
     _holds_a_lease: bool
     _execution_id: "ctypes.Array[ctypes.c_uint8]"
     _token: "ctypes.Array[ctypes.c_uint8]"
@@ -57,7 +59,7 @@ class Slot(ctypes.Structure):
     def timing(self, timeout: float) -> Iterator[None]:
         self.calls += 1
         self.is_paused = self.locks_sqlite = False
-        self.timeout = timeout
+        self.excused, self.timeout = 0, timeout
         try:
             yield
         finally:
@@ -66,8 +68,8 @@ class Slot(ctypes.Structure):
     def pause(self, is_paused: bool) -> None:
         self.is_paused = is_paused
 
-    def start_the_clock_again(self) -> None:
-        self.calls += 1
+    def excuse(self, seconds: float) -> None:
+        self.excused += seconds
 
     def clear(self) -> None:
         self._holds_a_lease = self.is_in_a_call = self.blocks_the_loop = self.is_taken = False

@@ -85,7 +85,8 @@ class Child:
         return {
             place: timeout
             for place, (_, seconds) in self._timed.items()
-            if (timeout := slots[place].timeout) and seconds > timeout + grace
+            if (timeout := slots[place].timeout)
+            and seconds > timeout + slots[place].excused + grace
         }
 
     def orphans(self) -> Iterator[Orphan]:

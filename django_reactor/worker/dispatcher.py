@@ -63,6 +63,7 @@ class Dispatcher:
         self._held_back: dict[Post, tuple[Lease, float]] = {}
         self._trouble = Trouble("Taking runs")
         self._run_trouble = Trouble("Executing a run")
+        self._job_trouble = Trouble("Tidying up after a job")
         self._resting_until = 0.0
 
     def run(self, has_intake: Callable[[], bool]) -> None:
@@ -115,8 +116,9 @@ class Dispatcher:
 
         def work() -> None:
             slot.enter(seat.native_id)
-            # What it leaves in its context must not reach the runs that come after it.
-            seat.belongings.copy().run(seat.do, job)
+            # What it leaves in its context or on its connections must reach no run.
+            with self._job_trouble.survived():
+                seat.belongings.copy().run(seat.do, partial(seat.sessions.lent_to, job))
             self._board.give_back(slot)
             self.take_back(seat)
 

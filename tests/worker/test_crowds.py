@@ -381,3 +381,43 @@ def test_a_process_whose_loop_is_blocked_takes_only_plain_runs(worker, notes, ev
     assert {run.refresh().status for run in awaiting} == {"queued"}
     notes.open_gate()
     assert all(run.wait(30).succeeded for run in awaiting)
+
+
+def test_other_runs_commits_fail_no_async_body_that_iterates_and_writes(worker, notes, eventually):
+    Account.objects.bulk_create(Account(name=str(n)) for n in range(6))
+    run = crowds.IteratingAndWriting().start()
+    worker()
+    eventually(lambda: notes("wait"))
+    assert crowds.Quick().start().wait(30).succeeded
+    notes.open_gate()
+    assert run.wait(30).succeeded
+
+
+@pytest.mark.matrix_skip
+def test_a_neighbour_that_keeps_blocking_the_loop_does_not_put_a_timeout_off_for_ever(
+    worker, notes, eventually
+):
+    crowds.Stuttering().start()
+    stuck = crowds.StuckInACall().start()
+    process = worker(reactor={"LEASE": 3600})
+    eventually(lambda: "cannot interrupt a step" in process.output)
+    notes.open_gate()
+    assert stuck.wait(60).failure.exception_class == "TimeoutError"
+
+
+@pytest.mark.matrix_skip
+def test_a_propagator_that_keeps_a_connection_has_that_of_the_code_it_surrounds(worker, settings):
+    settings.DJANGO_REACTOR = {"PROPAGATORS": ["tests.testapp.reactors.crowds.Label"]}
+    runs = start(crowds.Labelled(), 12)
+    worker()
+    assert [run.wait(30).value for run in runs] == [["acme"] * 3] * 12
+
+
+def test_what_one_of_the_projects_own_jobs_leaves_on_a_connection_reaches_no_run(
+    worker, eventually
+):
+    job = django_rq.get_queue().enqueue(crowds.leave_a_transaction)
+    worker()
+    eventually(lambda: job.is_finished)
+    assert WorkerOrder().start().wait(30).succeeded
+    assert Effect.objects.names() == ["reserve", "charge", "ship"]

@@ -19,6 +19,8 @@ T = TypeVar("T")
 class Borrower(Sessions):
     """It is empty while it has no desk."""
 
+    for_a_body = False
+
     def __init__(self, pool: Pool[Desk]) -> None:
         super().__init__(())
         self.pool = pool
@@ -96,7 +98,7 @@ class Borrower(Sessions):
         self._cursors: WeakSet[object] = WeakSet()
         self._watching = ExitStack()
         self._install(desk)
-        desk.prepare()
+        desk.prepare(for_a_body=self.for_a_body)
         if self.is_lent:
             self.lend()
         self._watching.enter_context(desk.watched_by(self._watch))

@@ -44,6 +44,8 @@ class Floating(Borrower):
     The first call that is not the ORM's own fixes the thread, as `sync_to_async` promises.
     """
 
+    has_a_context = for_a_body = True
+
     def __init__(self, household: Household, watch: Watch) -> None:
         super().__init__(household.desks)
         self._companions, self._watch_on_it = household.companions, watch

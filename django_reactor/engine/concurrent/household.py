@@ -12,7 +12,7 @@ from django_reactor.engine.concurrent.demand import Demand
 from django_reactor.engine.concurrent.fibers import Scheduler
 from django_reactor.engine.concurrent.pools import Pool
 from django_reactor.engine.concurrent.seats import ClerkSeat, GuestSeat, Seat
-from django_reactor.storage.sessions.desks import Desk
+from django_reactor.storage.sessions.desks import Desk, connections_are_short
 
 #: Each may open a connection. There are as many as threads, if that is more.
 _DESKS, _ESCORTS = 4, 8
@@ -21,6 +21,8 @@ _BUSY_CLERKS, _MOST_CLERKS = 3, 16
 _LOOK_EVERY = 0.05
 _STUCK_AFTER = 0.2
 _HELPER_STUCK_AFTER = 0.01
+#: Runs beyond these connect to a cache anew, if they use one from the event loop.
+_MOST_CONTEXTS = 1000
 _TRIM_AFTER = 10.0
 _IDLE_COMPANIONS, _IDLE_FIBERS = 16, 500
 
@@ -42,6 +44,7 @@ class Household:
         self.clerks = Pool(lambda: ClerkSeat().started(), 1)
         #: Each has caches of its own, which need not be safe to share.
         self._contexts: list[Context] = []
+        self._contexts_made = 0
         self._at_rest: defaultdict[str, list[UUID]] = defaultdict(list)
         self._next_look = self._trim_at = 0.0
 
@@ -54,6 +57,10 @@ class Household:
         return self.clerks.size > _BUSY_CLERKS
 
     def start(self, work: Callable[[], None]) -> None:
+        if not self._contexts and self._contexts_made == _MOST_CONTEXTS:
+            self.scheduler.spawn(work, Context())
+            return
+        self._contexts_made += not self._contexts
         context = self._contexts.pop() if self._contexts else surroundings.with_caches()
 
         def in_its_context() -> None:
@@ -103,7 +110,8 @@ class Household:
                 clerks.grow()
             clerks.turn_away(everyone=False)
         # Those that have the desks may be waiting for these. Ever slower, as each connects.
-        if min(desks.longest_wait, now - desks.released_at) > _LOOK_EVERY + desks.size / 100:
+        is_stuck = min(desks.longest_wait, now - desks.released_at) > _LOOK_EVERY + desks.size / 100
+        if is_stuck and not connections_are_short():
             desks.grow()
         if waited or desks.longest_wait:
             self._trim_at = now + _TRIM_AFTER

@@ -35,8 +35,8 @@ class Pool(Generic[T]):
         with self._lock:
             if self._idle:
                 item = self._idle.pop()
-            elif len(self.made) < self.size:
-                self.made.append(item := self._make())
+            elif len(self.made) < self.size and self._add():
+                item = self.made[-1]
             else:
                 now = time.monotonic()
                 self._waiting.append((tell, now, now + patience))
@@ -66,8 +66,9 @@ class Pool(Generic[T]):
     def grow(self) -> None:
         """By one, which is there at once."""
         with self._lock:
-            self.size = max(self.size, len(self.made) + 1)
-            self.made.append(item := self._make())
+            if not self._add():
+                return
+            self.size, item = max(self.size, len(self.made)), self.made[-1]
         self.release(item)
 
     def turn_away(self, *, everyone: bool) -> None:
@@ -78,3 +79,12 @@ class Pool(Generic[T]):
         for tell, _, until in waiting:
             if until <= now:
                 tell(None)
+
+    def _add(self) -> bool:
+        try:
+            self.made.append(self._make())
+        except RuntimeError:  # The system allows no more threads, so those that there are must do.
+            if not self.made:
+                raise
+            return False
+        return True

@@ -43,6 +43,8 @@ class _TurnedAway(BaseException):
 
 
 class ConcurrentRuntime(WorkerRuntime):
+    has_a_context = True
+
     def __init__(
         self,
         execution: "Execution",

@@ -74,7 +74,7 @@ class GuestSeat(Seat):
     sessions: Desk
 
     def do(self, job: Callable[[], T]) -> T:
-        self.sessions.prepare()
+        self.sessions.prepare(for_a_body=True)
         try:
             return job()
         finally:
@@ -82,7 +82,7 @@ class GuestSeat(Seat):
 
     @contextmanager
     def _settled(self) -> Iterator[None]:
-        self.sessions = Desk.new(for_bodies=True)
+        self.sessions = Desk.new()
         #: Its caches, so that their connections are as few as the threads.
         self.belongings = surroundings.with_caches()
         with closing(self.sessions), self.sessions.in_use():

@@ -24,7 +24,8 @@ class Display(Protocol):
     def pause(self, is_paused: bool) -> None:
         """Whether its timeout stands still."""
 
-    def start_the_clock_again(self) -> None: ...
+    def excuse(self, seconds: float) -> None:
+        """Add these to its timeout."""
 
 
 class Watch:
@@ -34,7 +35,7 @@ class Watch:
         self.called_at = math.inf
         self.visit: Visit | None = None
         self._deadline: Deadline | None = None
-        self._thread_id = 0
+        self._thread_id, self._held_up_at = 0, 0.0
 
     def enter(self, thread_id: int = 0, native_id: int = 0) -> None:
         self.called_at, self._thread_id = time.monotonic(), thread_id
@@ -45,7 +46,7 @@ class Watch:
         self.called_at, self.visit, self._deadline = math.inf, None, None
 
     def awaits(self, visit: Visit, deadline: Deadline | None) -> None:
-        self.visit, self._deadline = visit, deadline
+        self.visit, self._deadline, self._held_up_at = visit, deadline, 0.0
 
     def waits_for_a_desk(self, is_waiting: bool) -> None:
         """Its neighbours' slow queries may double its time, and no more: its other tasks go on."""
@@ -56,9 +57,12 @@ class Watch:
     def waits_for_the_loop(self, is_waiting: bool) -> None:
         """While another body blocks it. The supervisor counts on, in case that is for good."""
         if deadline := self._deadline:
-            deadline.pause("loop") if is_waiting else deadline.resume("loop")
-            if not is_waiting:
-                self.display.start_the_clock_again()
+            if is_waiting:
+                deadline.pause("loop")
+                self._held_up_at = time.monotonic()
+            elif self._held_up_at:
+                deadline.resume("loop")
+                self.display.excuse(time.monotonic() - self._held_up_at)
 
     def stop_the_clock(self) -> None:
         if deadline := self._deadline:

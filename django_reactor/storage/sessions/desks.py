@@ -1,6 +1,7 @@
 """The connections that a worker keeps for users' code, apart from the journal's."""
 
 import math
+import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -12,6 +13,7 @@ from django.db.backends.base.base import BaseDatabaseWrapper
 from django.db.utils import load_backend
 from django.utils.connection import ConnectionProxy
 
+from django_reactor import tenants
 from django_reactor.conf import config
 from django_reactor.storage.db import database
 from django_reactor.storage.db.health import Health
@@ -28,10 +30,11 @@ class Desk(Sessions):
     def __init__(self, databases: list[BaseDatabaseWrapper]) -> None:
         super().__init__(databases)
         self._health = Health(databases)
+        self._sqlite: list[Any] = [x.features for x in databases if x.vendor == "sqlite"]
 
     @classmethod
-    def new(cls, *, for_bodies: bool = False) -> "Desk":
-        return cls([_for_a_guest(alias, for_bodies) for alias in connections])
+    def new(cls) -> "Desk":
+        return cls([_for_a_guest(alias) for alias in connections])
 
     def install(self) -> None:
         """Make them this thread's connections."""
@@ -44,14 +47,19 @@ class Desk(Sessions):
             self.install()
             yield
 
-    def prepare(self) -> None:
+    def prepare(self, *, for_a_body: bool) -> None:
         self._health.refresh()
+        for features in self._sqlite:
+            # With a cursor open it could not write once another run had. A source only reads.
+            features.can_use_chunked_reads = not for_a_body
 
     def clear(self) -> None:
         """For the next run. While connections are short, whoever waits for one gets these."""
         self.tidy(replacing_soiled=True)
+        for session in self:
+            tenants.leave(session.database)
         self._health.release()
-        if time.monotonic() < _refused_at + 2 * _TRY_AGAIN_IN:
+        if connections_are_short():
             self.close()
 
     def close(self) -> None:
@@ -60,18 +68,22 @@ class Desk(Sessions):
                 session.database.close()
 
 
+def connections_are_short() -> bool:
+    return time.monotonic() < _refused_at + 3 * _TRY_AGAIN_IN
+
+
 @contextmanager
 def stand_ins(find: Callable[[], Desk]) -> Iterator[Callable[[Desk | None], None]]:
     """Within this, this thread's connections are those that `find` gives at the first use of one.
 
     It gives the function that puts a desk in the place of the stand-ins, or them back in its.
     """
-    lookup, is_over = _Lookup(find), False
+    lookup = _Lookup(find)
 
     def install(desk: Desk | None) -> None:
-        if desk and not is_over:
+        if desk and lookup.find:
             desk.install()
-        elif not is_over:
+        elif lookup.find:
             for alias in connections:
                 connections[alias] = cast(Any, _StandIn(cast(Any, lookup), alias))
 
@@ -80,7 +92,7 @@ def stand_ins(find: Callable[[], Desk]) -> Iterator[Callable[[Desk | None], None
         try:
             yield install
         finally:
-            is_over = True
+            lookup.find = None
 
 
 class _StandIn(ConnectionProxy):  # type: ignore[type-arg]
@@ -89,10 +101,14 @@ class _StandIn(ConnectionProxy):  # type: ignore[type-arg]
 
 class _Lookup:
     def __init__(self, find: Callable[[], Desk]) -> None:
-        self._find = find
+        self.find: Callable[[], Desk] | None = find
+        self._thread = threading.get_ident()
 
     def __getitem__(self, alias: str) -> BaseDatabaseWrapper:
-        return next(session.database for session in self._find() if session.database.alias == alias)
+        """One that is kept for later, or for another thread, is as `django.db.connection`."""
+        if self.find is None or threading.get_ident() != self._thread:
+            return connections[alias]
+        return next(session.database for session in self.find() if session.database.alias == alias)
 
 
 @contextmanager
@@ -105,14 +121,13 @@ def _restoring_connections() -> Iterator[None]:
             connections[alias] = own
 
 
-def _for_a_guest(alias: str, for_bodies: bool) -> BaseDatabaseWrapper:
+def _for_a_guest(alias: str) -> BaseDatabaseWrapper:
     options = connections.settings[alias]
     kind = load_backend(options["ENGINE"]).DatabaseWrapper
     if kind.vendor == "sqlite":
-        # Once another run has committed, SQLite lets no transaction or cursor that has read write.
+        # Once another run has committed, SQLite lets no transaction that has read write.
         settings = {"transaction_mode": "IMMEDIATE", **options["OPTIONS"]}
         own = kind({**options, "OPTIONS": settings}, alias)
-        own.features.can_use_chunked_reads = not for_bodies
     else:
         own = (_patient(kind) if alias == config().database else kind)(options, alias)
     own.inc_thread_sharing()

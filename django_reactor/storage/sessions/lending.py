@@ -192,6 +192,9 @@ def _is_connecting() -> bool:
 class Sessions(list[Session]):
     """The connections that a user's code gets: by default, all those of this thread."""
 
+    #: Whether the code that they are lent to runs in a context of its own, and has no propagators.
+    has_a_context = False
+
     def __init__(self, databases: Iterable[BaseDatabaseWrapper] | None = None) -> None:
         super().__init__(map(Session, connections.all() if databases is None else databases))
 

@@ -4,15 +4,16 @@ import asyncio
 import os
 import threading
 import time
+from contextlib import contextmanager
 from contextvars import ContextVar
 from pathlib import Path
 
 from asgiref.sync import async_to_sync, sync_to_async
-from django.db import connection, transaction
+from django.db import connection, connections, transaction
 from django.utils import timezone, translation
 from django.utils.functional import SimpleLazyObject
 
-from django_reactor import Failure, Lock, RateLimit, Reactor, map_each, ref, step
+from django_reactor import Failure, Lock, Propagator, RateLimit, Reactor, map_each, ref, step
 from django_reactor.models import Execution
 from django_reactor.signals import run_status_changed, step_started
 from tests.testapp.models import Account, Effect
@@ -335,3 +336,60 @@ class BlockingTheLoopForLong(Reactor):
     async def block(self):
         note("wait")
         plain_gate()
+
+
+class IteratingAndWriting(Reactor):
+    @step
+    async def each(self):
+        async for account in Account.objects.order_by("id").aiterator(chunk_size=2):
+            if account.name == "1":
+                note("wait")
+                await gate()
+            account.balance += 1
+            await account.asave()
+
+
+class Stuttering(Reactor):
+    @step
+    async def block(self):
+        while not is_open():
+            time.sleep(0.4)  # noqa: ASYNC251 - as a careless step would
+            await asyncio.sleep(0.6)
+
+
+class Label(Propagator):
+    """It keeps the connection that it was made beside."""
+
+    def __init__(self):
+        self.connection = connections["default"]
+
+    def capture(self):
+        return "acme"
+
+    @contextmanager
+    def restore(self, value):
+        self.connection.label = value
+        try:
+            yield
+        finally:
+            self.connection.label = None
+
+
+def _label():
+    return getattr(connection, "label", None)
+
+
+class Labelled(Reactor):
+    @step(args={"source": _label})
+    def plainly(self, source):
+        return [source, _label()]
+
+    @step
+    async def awaiting(self, plainly):
+        return [*plainly, await sync_to_async(_label)()]
+
+
+def leave_a_transaction():
+    """One of the project's own RQ jobs."""
+    transaction.atomic().__enter__()
+    Effect.objects.record("uncommitted")
