@@ -10,6 +10,7 @@ from uuid import UUID
 from django_reactor import codec
 from django_reactor.client import operations
 from django_reactor.codec.failures import readable
+from django_reactor.definition import paths
 from django_reactor.definition.constructs.interrupt import InterruptDefinition
 from django_reactor.definition.inputs.validation import RequestUser
 from django_reactor.definition.outcomes import Failure
@@ -32,6 +33,7 @@ from django_reactor.statuses import Status
 from django_reactor.storage.db import clock, database
 from django_reactor.storage.interrupts import expectations, interrupts
 from django_reactor.storage.journal import references
+from django_reactor.storage.runs import queries
 from django_reactor.storage.scheduling import requests
 from django_reactor.surroundings import Surroundings
 
@@ -147,7 +149,18 @@ def _last_word(correlation_id: object, asker: expectations.Asker | None) -> "Int
         interrupt = reached(asker.run_id, asker.path)
     if interrupt is None:
         raise RunNotFound(f"No run waits for {name}.")
+    if interrupt.state == interrupts.RESUMED and _may_come_round_again(interrupt):
+        raise RunNotFound(f"No run waits for {name} now, but a repeat's next round may. Try again.")
     return interrupt
+
+
+def _may_come_round_again(interrupt: "Interrupt") -> bool:
+    around = [path for path, _ in paths.maps_around(interrupt.path)]
+    run = requests.row(interrupt.execution_id).first() if around else None
+    if not run or run.ending or run.finished_at or not (plan := deploys.plan_if_any(run)):
+        return False
+    repeats = {x for x in around for _, step in plan.steps_at(x) if step.kind == "repeat"}
+    return bool(repeats and repeats.difference(queries.succeeded_paths(run.id)))
 
 
 def _is_open(interrupt: "Interrupt", refused: Sequence[UUID]) -> bool:

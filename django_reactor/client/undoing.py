@@ -15,7 +15,7 @@ from django_reactor.errors import CodeMismatch, InputError, InvalidState, sugges
 from django_reactor.state import parts, rules
 from django_reactor.statuses import Request, Status
 from django_reactor.storage.maps import maps
-from django_reactor.storage.runs import failed_hooks
+from django_reactor.storage.runs import failed_hooks, queries
 from django_reactor.storage.scheduling import requests
 
 if TYPE_CHECKING:
@@ -54,6 +54,9 @@ def check_part(run: "Execution", path: str) -> None:
     if all(step.starts_unit for step in found):
         raise error(f"{path!r} is an async unit, which is a run of its own. Undo that run instead.")
     _require_whole(run)
+    outlined = paths.as_outlined(path, queries.chosen_cases(run.id) if "." in path else {})
+    if outlined not in run_rows.plan_of(run).outline.split():
+        raise error(f"{path!r} is in a case of a switch that this run did not take.")
     if paths.maps_around(path) and maps.element_id_at(run.id, path) is None:
         map_path, index = paths.maps_around(path)[-1]
         raise error(f"{map_path!r} has no element {index} in this run. Indexes begin at 0.")

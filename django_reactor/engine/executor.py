@@ -50,7 +50,7 @@ class Executor(ABC):
         self.between_elements = False
         #: The earliest deadline of the place where the walk is.
         self.deadline: float | None = None
-        #: That of the fan-out around a lane. Its run enforces it.
+        #: That of the fan-out around a lane. Only its run fails at it.
         self.outer_deadline: float | None = None
         self._hiccups = 0
         self._stranded_at: float | None = None

@@ -69,6 +69,9 @@ class History:
         runs = self.of(RUN)
         if any(record.status == COMPLETED for record in runs):
             return UNDO
+        if any(record.status == SKIPPED for record in runs):
+            # Its snoozes were that same attempt, which found nothing to do.
+            runs = [record for record in runs if record.status != SNOOZED]
         started = any(e.status == STARTED or (e.attempt and e.status != SKIPPED) for e in runs)
         return COMPENSATE if started else None
 

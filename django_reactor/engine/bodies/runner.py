@@ -24,6 +24,7 @@ from django_reactor.storage.sessions.cancelling import Deadline, Watchdog
 from django_reactor.storage.sessions.lending import Sessions
 
 _SHORTEST_LOOK = 0.005
+_STARTING = "starting"
 
 
 class Cancellation(threading.Event):
@@ -88,6 +89,8 @@ def _is_awaitable(result: object) -> bool:
 
 
 def _see_through(body: Awaitable[Any], deadline: Deadline | None, wait_for: WaitFor) -> Any:
+    if deadline:
+        deadline.pause(_STARTING)  # Another body may be blocking the loop.
     try:
         return wait_for(body, deadline)
     finally:
@@ -114,6 +117,8 @@ def wait_for(
 async def within(body: Awaitable[Any], deadline: Deadline | None, visit: Visit | None) -> Any:
     if caller := cancellation.get():
         caller.body = asyncio.current_task()
+    if deadline:
+        deadline.resume(_STARTING)
     _refuse_late(deadline)
     limit = asyncio.timeout(None)
     try:

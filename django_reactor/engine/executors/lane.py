@@ -35,7 +35,7 @@ class LaneExecutor(Executor):
     def __init__(self, lane: "Execution", runtime: Runtime) -> None:
         self.run_id, self.setup = lane.run_id, LaneSetup.loads(lane.setup)
         super().__init__(lane, runtime, self.setup.surroundings)
-        self.outer_deadline = self.setup.deadline
+        self.deadline = self.outer_deadline = self.setup.deadline
         self.batch: deque[Element] = deque()
         self._pace = pacing.Pace(lane.reactor, lane.parent_path, self.run_id)
         self._throttled_by: str | None = None
@@ -105,7 +105,7 @@ class LaneExecutor(Executor):
         def take() -> list[Element]:
             requests.lock(self.run_id)
             map_ = self.map = maps.get(self.run_id, self.execution.parent_path)
-            if map_.stopped and map_.round is None:
+            if map_.round is None and (map_.stopped or (self.overdue() and lanes.untaken(map_))):
                 return []
             own, all_lanes = self.execution, lanes.live(self.run_id, map_.path)
             at_work = sum(not lanes.is_unused(lane) for lane in all_lanes)
@@ -161,7 +161,8 @@ class LaneExecutor(Executor):
         throttled_by, self._throttled_by = self._throttled_by, None
         if not isinstance(answer, Wait):
             return None
-        due_in = None if answer.until is None else answer.until - self.runtime.now()
+        is_over = forward and answer.status == Status.WAITING and self.overdue()
+        due_in = None if answer.until is None or is_over else answer.until - self.runtime.now()
         self._set_a_timer |= due_in is not None
         blocked_by = failures.dumps(answer.failure) if answer.failure else ""
         self.journal.defer(partial(lanes.park, element.id, answer.status, due_in, blocked_by))

@@ -30,7 +30,7 @@ class InterruptNode(Node[InterruptDefinition], kinds=("interrupt",)):
         if record.wake_at is not None and scope.executor.runtime.now() >= record.wake_at:
             # Closing is a no-op if a resume came first, so exactly one of the two wins.
             journal.transact(partial(interrupts.close, journal.run_id, record.path))
-        state, payload = interrupts.state_and_payload(journal.run_id, record.path)
+        state, payload, expires_at = interrupts.standing(journal.run_id, record.path)
         if state == interrupts.RESUMED:
             return scope.complete(self.step, codec.loads(payload), attempt=1)
         if state == interrupts.CLOSED and self.step.has_default:
@@ -40,6 +40,10 @@ class InterruptNode(Node[InterruptDefinition], kinds=("interrupt",)):
             if scope.past_pivot and self.step.correlation_id:
                 expecting.expect(scope, [self.step])  # It asks again once it is recovered.
             raise events.foreseen(TimeoutError(f"Nobody resumed {record.path} before its timeout."))
+        bound = earliest(record.wake_at, deadline)
+        if expires_at is not None and (bound is None or bound > expires_at):
+            # The deadline that it began under has blocked the run, and is gone.
+            journal.defer(partial(interrupts.extend, journal.run_id, record.path, bound))
         return Wait(f"a resume of {record.path}", Status.PAUSED, until=record.wake_at)
 
     def may_end_late(self, scope: Scope) -> bool:

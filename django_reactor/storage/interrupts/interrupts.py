@@ -27,9 +27,15 @@ def at(run_id: UUID, path: str) -> "Rows[Interrupt]":
     return Rows(tables.Interrupt).filter(id=digest(run_id, path))
 
 
-def state_and_payload(run_id: UUID, path: str) -> tuple[str, str]:
-    [(state, payload)] = at(run_id, path).values("state", "payload")
-    return state, payload
+def standing(run_id: UUID, path: str) -> tuple[str, str, float | None]:
+    """Its state, its payload, and from when it takes none."""
+    [(state, payload, expires_at)] = at(run_id, path).values("state", "payload", "expires_at")
+    return state, payload, expires_at
+
+
+def extend(run_id: UUID, path: str, expires_at: float | None) -> None:
+    requests.lock(run_id)
+    at(run_id, path).update(expires_at=expires_at)
 
 
 def pending(run_id: UUID, *, with_inputs: bool = True) -> "QuerySet[Interrupt]":

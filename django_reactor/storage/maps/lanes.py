@@ -189,6 +189,12 @@ def unpark(run_id: UUID) -> None:
     elements.exclude(parked="").update(parked=Status.WAITING, due_at=Now())
 
 
+def only_resumed_are_parked(map_: "Map") -> bool:
+    """Whether some are parked, and all of those had paused and are due again."""
+    resumed = _due(map_).filter(parked=Status.PAUSED.value).count()
+    return bool(resumed) and resumed == maps.rows_of(map_, lane=None).exclude(due_at=None).count()
+
+
 def stop_map(map_: "Map", **cause: object) -> None:
     """Record the failure or the halt that ends a fan-out, and let no new element start."""
     if not map_.failure:

@@ -9,7 +9,7 @@ import pytest
 from django.db import connection, transaction
 from django.utils import timezone
 
-from django_reactor import DefinitionError, InputError, InvalidState, Run, sleep, step
+from django_reactor import DefinitionError, InputError, InvalidState, Lock, Run, sleep, step
 from django_reactor.models import Hold, Interrupt
 from django_reactor.testing import drain
 from tests.engine.scenarios.modes import assert_did, did, paths
@@ -252,3 +252,38 @@ def test_it_works_within_a_tests_transaction():
         run = chain("LooksInATransaction", b=step(look))().start()
         drain()
         assert run.refresh().results["b"] is True
+
+
+@pytest.mark.parametrize("fan_out", [False, True])
+@pytest.mark.parametrize("last", [True, False])
+def test_an_elements_payload_counts_only_if_it_came_in_time(eventually, fan_out, last):
+    ending = {"c": None} if last else {}
+    child = chain(f"Asks{fan_out}{last}", b=s.interrupt(str), **ending)
+    elements = s.map_each(child, s.ref("items"), "item", fan_out=fan_out, deadline=2)
+    reactor = chain(f"AsksEach{fan_out}{last}", b=elements, c=None)
+    punctual, late = (reactor(items=[0]).start() for _ in "12")
+    drain(until=0)
+    punctual.resume("b[0].b", "yes", background=True)
+    closes_at = max(Interrupt.objects.values_list("expires_at", flat=True))
+    eventually(lambda: timezone.now().timestamp() > closes_at + 0.1)
+    with pytest.raises(InvalidState, match="timed out"):
+        late.resume("b[0].b", "yes", background=True)
+    drain()
+    assert_exceeded(late, "b")
+    assert punctual.refresh().status == ("completed" if last else "failed")
+    assert "run:b[0].c" not in did(punctual)
+
+
+def test_a_pause_that_the_deadline_never_reached_takes_a_payload_once_recovered():
+    asking = chain("AsksWithin", b=s.interrupt(str))
+    meta = {"limits": [Lock("one")]}
+    locked = chain("LockedPastPivot", meta, a=step(Act, pivot=True), b=s.compose(asking))
+    run = locked().start(deadline=60)
+    drain(until=0)
+    holder = chain("Holds", a=step(Act, limits=[Lock("one")]))(script={"run:a": "snooze=600, ok"})
+    holder.start()
+    drain(until=61)
+    assert_exceeded(run, "b", "blocked")
+    drain(until=600)
+    assert run.recover().interrupts == ["b.b"]
+    assert run.resume("b.b", "yes").succeeded

@@ -13,6 +13,7 @@ from django_reactor.testing import drain
 from tests.engine.scenarios.modes import did, element_statuses, outstanding
 from tests.testapp.reactors import part_sagas as p
 from tests.testapp.reactors import scenarios as s
+from tests.testapp.reactors.scenario_script import Act, chain
 
 
 def hooks(run):
@@ -210,3 +211,12 @@ def test_the_async_twins():
         return len(run.rollback_failures), (await run.adismiss("by hand")).rollback_failures
 
     assert asyncio.run(act()) == (1, [])
+
+
+def test_a_step_of_a_case_that_was_not_taken_is_refused():
+    other = chain("NotTaken", z=s.step(Act))
+    choosing = chain("Choosing", b=s.switch(lambda: "taken", {"taken": s.Chain, "other": other}))
+    run = choosing().run()
+    with pytest.raises(InputError, match="did not take"):
+        run.undo(only="b.z")
+    assert hooks(run.undo(only="b.c")) == "undo:b.c"

@@ -2,7 +2,7 @@
 
 import pytest
 
-from django_reactor import AlreadyResumed, DefinitionError, Run, repeat
+from django_reactor import AlreadyResumed, DefinitionError, Run, RunNotFound, repeat
 from django_reactor.testing import drain
 from tests.engine.scenarios.modes import assert_did, element_statuses, outstanding, paths
 from tests.support.costs import assert_same_cost, counting
@@ -86,9 +86,11 @@ def test_a_payload_may_come_early_for_the_round_that_is_next():
     Run.deliver("ask", 5)
     drain(until=0)
     Run.deliver("ask", 0)
-    with pytest.raises(AlreadyResumed):
+    with pytest.raises(RunNotFound, match="next round"):
         Run.deliver("ask", 7)
     drain()
+    with pytest.raises(AlreadyResumed):
+        Run.deliver("ask", 7)
     assert (run.refresh().value, element_statuses(run)) == (0, ["succeeded"] * 2)
 
 

@@ -152,3 +152,8 @@ def test_wake_leaves_delays_timeouts_and_finished_runs_alone():
     for run in runs:
         run.wake()
     assert [(run.status, run.execution.due_at, did(run)) for run in runs] == before
+
+
+def test_a_step_that_snoozes_and_is_then_skipped_is_not_compensated(mode):
+    run = mode.run(s.Chain(script={"run:a": "snooze=0, skip", "run:b": "fail"}))
+    assert [call for call in did(run) if not call.startswith("run:")] == ["compensate:b"]

@@ -11,6 +11,7 @@ from django.urls import reverse
 from django_tenants.utils import tenant_context
 
 from django_reactor import Run
+from django_reactor.storage.sessions.desks import Desk
 from tests.environments.tenancy.customers.models import Customer
 from tests.environments.tenancy.notes.models import Note
 from tests.environments.tenancy.notes.reactors import Copy, CopyAll
@@ -88,3 +89,12 @@ def deleted_tenant():
     blue.delete(force_drop=True)
     [failure] = run.undo().rollback_failures
     assert "has been deleted" in failure.reason, failure
+
+
+def desk_is_cleared():
+    """As after a receiver or a job that chose a schema, and did not leave it."""
+    desk = Desk.new()
+    with desk.in_use():
+        connections["default"].set_schema("red")
+        desk.clear()
+        assert connections["default"].schema_name == "public"

@@ -49,6 +49,10 @@ class FanOut:
             failure = failed_maps.nested_failure(map_)
             return Failed(failures.loads(failure)) if failure else Halted(map_.halt_reason)
         if self.late:
+            if not lanes.untaken(map_) and lanes.only_resumed_are_parked(map_):
+                # Payloads that came in time may be all that was missing. Lanes start no body now.
+                lanes.top_up(map_, self.step.concurrency, self._lane_template(), self._lanes())
+                return LANES_STOPPING
             if lanes.stop(self._lanes() + lanes.nested_in(map_), Request.HALT):
                 return LANES_STOPPING
             return self.late if lanes.untaken(map_) or lanes.survey(map_).parked else DONE

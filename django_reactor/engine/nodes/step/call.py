@@ -45,7 +45,7 @@ def needs_of(step: StepDefinition, action: str, *, is_propagated: bool = False) 
 def trees_for(scope: Scope, step: StepDefinition) -> Iterator[codec.Tree]:
     """All that `arguments_for` may read."""
     yield from scope.history(step.name).arguments.values()
-    for name in (*step.arguments, step.name):
+    for name in (*map(scope.plan.stored, step.arguments), step.name):
         yield scope.results.get(name, scope.inputs.get(name))
 
 
