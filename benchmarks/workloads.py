@@ -59,7 +59,7 @@ WORKLOADS = {
         DURABLE_PEERS,
         workers=2,
         distance=0.002,
-        callers=4,
+        callers=8,
     ),
     "latency": Workload("one five-step run, start to wait()", "ms", 60, PEERS, 2),
     "latency_of_one_step": Workload("one one-step run, start to wait()", "ms", 60, PEERS, 2),

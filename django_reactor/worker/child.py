@@ -7,6 +7,7 @@ import time
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
+from typing import Literal
 
 from django_reactor.conf import config
 from django_reactor.storage.runs.rescue import Orphan
@@ -90,18 +91,13 @@ class Child:
         }
 
     def orphans(self) -> Iterator[Orphan]:
-        """Once it has ended. A crash is put down to the code that was running, if any was."""
-        slots, is_alone = self.board.slots, len(self.working) == 1
-        nobody_called = not any(slot.is_in_a_call for slot in slots)
-        for place, slot in enumerate(slots):
-            if (lease := slot.lease) is None:
-                continue
-            if self.timed_out is not None:
+        """Once it has ended. Any run may have caused a crash: by a body, a source or its size."""
+        blame: Literal["sole", "shared"] = "sole" if len(self.working) == 1 else "shared"
+        for place, slot in enumerate(self.board.slots):
+            if (lease := slot.lease) and self.timed_out is not None:
                 yield Orphan(lease, timeout=self.timed_out.get(place))
-            elif slot.is_in_a_call or nobody_called:
-                yield Orphan(lease, "sole" if is_alone else "shared")
-            else:
-                yield Orphan(lease)
+            elif lease:
+                yield Orphan(lease, blame)
 
     def enforce_limits(self) -> None:
         overdue, most = self.overdue(), self._options.megabytes

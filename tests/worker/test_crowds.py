@@ -421,3 +421,16 @@ def test_what_one_of_the_projects_own_jobs_leaves_on_a_connection_reaches_no_run
     eventually(lambda: job.is_finished)
     assert WorkerOrder().start().wait(30).succeeded
     assert Effect.objects.names() == ["reserve", "charge", "ship"]
+
+
+@pytest.mark.matrix_skip
+def test_a_run_whose_source_ends_its_process_is_a_suspect_though_others_were_in_bodies(
+    worker, notes, eventually
+):
+    neighbour = crowds.Awaiting().start()
+    worker(reactor={"LEASE": 3600})
+    eventually(lambda: notes("wait"))
+    culprit = crowds.ExitingInASource().start()
+    eventually(lambda: culprit.refresh().execution.crashes)
+    notes.open_gate()
+    assert (neighbour.wait(60).status, culprit.wait(60).status) == ("completed", "aborted")

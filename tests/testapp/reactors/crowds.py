@@ -393,3 +393,9 @@ def leave_a_transaction():
     """One of the project's own RQ jobs."""
     transaction.atomic().__enter__()
     Effect.objects.record("uncommitted")
+
+
+class ExitingInASource(Reactor):
+    @step(args={"code": lambda: os._exit(1)})
+    def never(self, code):
+        pass
