@@ -25,8 +25,11 @@ class Pace:
     def __init__(self, reactor: str, path: str, run_id: UUID) -> None:
         self._map, self._run_id = (reactor, paths.without_indexes(path)), run_id
         self._untaken = self._lanes = 0
-        #: Each batch locks the run's row, so many lanes each take theirs less often.
-        self._stretch = 1.0
+
+    @property
+    def _stretch(self) -> float:
+        """Each batch locks the run's row, so many lanes each take theirs less often."""
+        return max(1, self._lanes / _FEW_LANES)
 
     @property
     def batch_seconds(self) -> float:
@@ -44,7 +47,7 @@ class Pace:
 
     def share(self, size: int, untaken: int, lanes: int) -> int:
         """Of slow elements, never so many that another lane is left with none."""
-        self._stretch, self._untaken, self._lanes = max(1, lanes / _FEW_LANES), untaken, lanes
+        self._untaken, self._lanes = untaken, lanes
         quick = int(BATCH_SECONDS / (self._body_seconds + _COST_OF_AN_ELEMENT))
         fair = max(math.ceil(untaken / max(lanes, 1)), quick) if untaken else MAX_BATCH
         return min(size, fair)
