@@ -33,6 +33,9 @@ class Record:
         """All of it that can hold a value."""
         return self.arguments + self.value + self.failure
 
+    def row(self, run_id: object) -> tuple[object, ...]:
+        return run_id, *_values(self)
+
     def in_flight(self) -> str:
         """The text for `Execution.current`."""
         return codec.dumps([*_identity(self), self.started_at.isoformat()])
@@ -57,3 +60,6 @@ class Record:
 #: `Execution.current` is stored in this order, so a new field goes after `status`.
 COLUMNS = tuple(column.name for column in fields(Record))
 _identity = attrgetter(*COLUMNS[: COLUMNS.index("status")])
+#: As a row is inserted, with `Record.row`.
+ROW = ("execution_id", *COLUMNS)
+_values = attrgetter(*COLUMNS)

@@ -1,23 +1,20 @@
 """A fenced commit, which on PostgreSQL is a single statement."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from enum import Enum
 from functools import cache, lru_cache
-from operator import attrgetter
 from typing import TYPE_CHECKING, Any, cast
 
 from django.db import IntegrityError, transaction
 
-from django_reactor.state.record import COLUMNS, Record
+from django_reactor.state.record import ROW, Record
 from django_reactor.storage.db import isolation, sql, tables
 from django_reactor.storage.db.database import connection
 from django_reactor.storage.db.lookups import Rows
 
 if TYPE_CHECKING:
     from django_reactor.models import Execution
-
-_RECORD_COLUMNS = ("execution_id", *COLUMNS)
-_record_values = attrgetter(*COLUMNS)
 
 
 class Busy(Enum):
@@ -74,11 +71,11 @@ class Writer:
         """Write only records, and leave the executor's row alone. Says whether it has the lease."""
         database, execution = connection(), self.execution
         own = f"SELECT 1 FROM {sql.EXECUTIONS} WHERE id = %s AND token = %s"
-        insert_record = sql.insert(database.vendor, sql.RECORDS, _RECORD_COLUMNS)
+        insert_record = sql.insert(database.vendor, sql.RECORDS, ROW)
         if not sql.write(isolation.sharing(database, own), [execution.id, execution.token]):
             return False
         for record in records:
-            sql.write(insert_record, [self.run_id, *_record_values(record)])
+            sql.write(insert_record, record.row(self.run_id))
         return True
 
     def read_requests(self, **fence: int) -> int | None:
@@ -129,7 +126,7 @@ class Writer:
             with transaction.atomic(database.alias, savepoint=False):
                 return self._one_by_one(own_row, values, commit)
         for record in commit.records:
-            values += (self.run_id, *_record_values(record))
+            values += record.row(self.run_id)
         changes: tuple[tuple[str, ...], ...] = ()
         for element_id, change in commit.elements.items():
             values += (*change.values(), element_id)
@@ -147,14 +144,14 @@ class Writer:
             return False
         if not self._cursor.rowcount:
             return False
-        insert_record = sql.insert(vendor, sql.RECORDS, _RECORD_COLUMNS)
+        insert_record = sql.insert(vendor, sql.RECORDS, ROW)
         for record in commit.records:
-            self._execute(insert_record, [self.run_id, *_record_values(record)])
+            self._execute(insert_record, record.row(self.run_id))
         for element_id, change in commit.elements.items():
             self._execute(_change_element(vendor, (*change,)), [*change.values(), element_id])
         return True
 
-    def _execute(self, statement: str, values: list[Any]) -> None:
+    def _execute(self, statement: str, values: Sequence[Any]) -> None:
         self._cursor.execute(statement, sql.adapted(self.database, values))
 
 
@@ -173,10 +170,10 @@ def _single_statement(own_row: str, records: int, changes: tuple[tuple[str, ...]
 
 
 def _insert_records(count: int) -> str:
-    head = f"INSERT INTO {sql.RECORDS} ({sql.names('postgresql', *_RECORD_COLUMNS)})"
+    head = f"INSERT INTO {sql.RECORDS} ({sql.names('postgresql', *ROW)})"
     if count == 1:  # The usual case, in the form that is quickest to plan.
-        return f"{head} SELECT {sql.placeholders(len(_RECORD_COLUMNS))} FROM fenced"
-    fields = map(tables.StepRecord._meta.get_field, _RECORD_COLUMNS)
+        return f"{head} SELECT {sql.placeholders(len(ROW))} FROM fenced"
+    fields = map(tables.StepRecord._meta.get_field, ROW)
     row = ", ".join(f"%s::{field.db_type(connection())}" for field in fields)
     return f"{head} SELECT new.* FROM fenced, (VALUES {', '.join([f'({row})'] * count)}) AS new"
 

@@ -3,13 +3,12 @@
 import json
 from collections.abc import Collection, Sequence
 from functools import lru_cache
-from operator import attrgetter
 from typing import Any
 from uuid import UUID
 
 from django.db.models import Model
 
-from django_reactor.state.record import COLUMNS
+from django_reactor.state.record import ROW
 from django_reactor.storage.db import database, sql, tables
 from django_reactor.storage.journal.commits import Busy, Commit, Writer
 
@@ -19,7 +18,6 @@ Member = tuple[Writer, Commit]
 Answer = int | Busy | None
 
 _as_json = json.JSONEncoder(separators=(",", ":"), default=str, check_circular=False).encode
-_record_values = attrgetter(*COLUMNS)
 
 
 def write(members: Sequence[Member]) -> list[Answer]:
@@ -90,7 +88,7 @@ def _all_at_once(members: Sequence[Member]) -> dict[UUID, int]:
         fence = execution.token, execution.version, commit.unless_asked, commit.answered
         given[member] = [commit.columns, *fence, [*commit.elements]]
         columns.update(commit.columns)
-        records += [(member, run_id, *_record_values(record)) for record in commit.records]
+        records += [(member, *record.row(run_id)) for record in commit.records]
         for element_id, change in commit.elements.items():
             elements[element_id] = [change, member]
             element_columns.update(change)
@@ -136,10 +134,9 @@ def _statement(columns: frozenset[str], has_records: bool, element_columns: froz
     )
     written = "ANY(ARRAY(SELECT id FROM fenced))"
     if has_records:
-        names = ("execution_id", *COLUMNS)
-        row = [f"(r ->> {n})::{_type(tables.StepRecord, x)}" for n, x in enumerate(names, 1)]
+        row = [f"(r ->> {n})::{_type(tables.StepRecord, x)}" for n, x in enumerate(ROW, 1)]
         parts["recorded"] = (
-            f"INSERT INTO {sql.RECORDS} ({sql.names('postgresql', *names)}) "
+            f"INSERT INTO {sql.RECORDS} ({sql.names('postgresql', *ROW)}) "
             f"SELECT {', '.join(row)} FROM jsonb_array_elements(%(records)s::jsonb) r "
             f"WHERE (r ->> 0)::uuid = {written}"
         )

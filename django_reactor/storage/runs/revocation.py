@@ -11,7 +11,7 @@ from django_reactor import notifiers
 from django_reactor.codec import failures
 from django_reactor.definition.outcomes import Failure
 from django_reactor.state import causes
-from django_reactor.state.record import COLUMNS, Record
+from django_reactor.state.record import ROW, Record
 from django_reactor.statuses import Kind, Request, Status, StepStatus
 from django_reactor.storage.db import sql, tables
 from django_reactor.storage.db.chunks import chunks
@@ -118,17 +118,17 @@ def _record_interruptions(losses: Sequence[Loss]) -> None:
     ]
     if not cut_off:
         return
-    database, columns = connection(), ("execution_id", *COLUMNS)
+    database = connection()
     size = max(1, _MOST_TEXT // max(len(record.stored_text) for _, record in cut_off))
     if database.vendor == "sqlite" and database.get_database_version() < (3, 32):
         # bulk_create() keeps to this limit on parameters with later versions too.
-        size = min(size, 999 // len(columns))
-    one = sql.insert(database.vendor, sql.RECORDS, columns)
+        size = min(size, 999 // len(ROW))
+    one = sql.insert(database.vendor, sql.RECORDS, ROW)
     for chunk in chunks(cut_off, size):
         values: list[Any] = []
         for run_id, record in chunk:
-            values += (run_id, *(getattr(record, name) for name in COLUMNS))
-        sql.write(one + f", ({sql.placeholders(len(columns))})" * (len(chunk) - 1), values)
+            values += record.row(run_id)
+        sql.write(one + f", ({sql.placeholders(len(ROW))})" * (len(chunk) - 1), values)
 
 
 def _release_for_outcome(loss: Loss) -> None:
