@@ -25,6 +25,7 @@ class Meta:
     name: str | None = None
     returns: str | None = None
     retries: Retry | None = None
+    parallel: bool = False
     background: bool = False
     background_after: str | None = None
     background_before: str | None = None
@@ -55,7 +56,7 @@ class Meta:
     def _check_values(self) -> None:
         checked_retry(self.retries, "retries")
         checked_permissions(self.api_permissions)
-        for option in ("api", "background"):
+        for option in ("api", "background", "parallel"):
             if not isinstance(getattr(self, option), bool):
                 raise DefinitionError(f"{option} must be True or False.")
         if sum(bool(getattr(self, option)) for option in _HAND_OVERS) > 1:

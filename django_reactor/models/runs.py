@@ -1,13 +1,6 @@
-"""The tables. The engine writes them; read them freely, and change a run only through `Run`.
+"""Runs, their records, and what they wait for or refer to."""
 
-Columns that hold values are text in the format of `storage.codec`. Times that are scheduled are
-seconds since the epoch, which no time zone or daylight-saving change can shift. Foreign keys have
-no constraint, since checking one would lock the run's row for every lane of a fan-out.
-"""
-
-import os
-import time
-from typing import Any, ClassVar, Self, TypeVar
+from typing import ClassVar, Self
 from uuid import UUID
 
 from django.db import models
@@ -15,30 +8,9 @@ from django.db.models import CASCADE, DO_NOTHING, SET_NULL
 from django.utils import timezone
 from django.utils.translation import gettext_lazy as _
 
-from django_reactor.conf import config
-from django_reactor.statuses import ElementStatus, Kind, Status, StepStatus
+from django_reactor.models.base import INDEXED_LINK, LINK, UNNAMED_LINK, JournalManager, new_id
+from django_reactor.statuses import Kind, Status, StepStatus
 from django_reactor.text import AnyText
-
-M = TypeVar("M", bound=models.Model)
-
-
-def new_id() -> UUID:
-    """A version 7 UUID. Ids sort by time, so new rows stay together however large the table."""
-    milliseconds, nanoseconds = divmod(time.time_ns(), 1_000_000)
-    moment = milliseconds << 16 | 7 << 12 | nanoseconds * 4096 // 1_000_000
-    return UUID(int=moment << 64 | 2 << 62 | int.from_bytes(os.urandom(8)) >> 2)
-
-
-class JournalManager(models.Manager[M]):
-    """Reads from the `DATABASE` setting's alias, whatever the project's routers prefer."""
-
-    def get_queryset(self) -> models.QuerySet[M]:
-        return super().get_queryset().using(config().database)
-
-
-_LINK: dict[str, Any] = {"db_constraint": False, "db_index": False}
-_UNNAMED_LINK: dict[str, Any] = {**_LINK, "related_name": "+"}
-_INDEXED_LINK: dict[str, Any] = {"db_constraint": False}
 
 
 class Execution(models.Model):
@@ -59,8 +31,8 @@ class Execution(models.Model):
     #: What its propagators captured. Null where there is nothing but defaults.
     surroundings = models.TextField(null=True, blank=True)  # noqa: DJ001
 
-    parent = models.ForeignKey("self", SET_NULL, related_name="children", null=True, **_LINK)
-    parent_element = models.ForeignKey("ElementOutcome", DO_NOTHING, null=True, **_UNNAMED_LINK)
+    parent = models.ForeignKey("self", SET_NULL, related_name="children", null=True, **LINK)
+    parent_element = models.ForeignKey("ElementOutcome", DO_NOTHING, null=True, **UNNAMED_LINK)
     parent_path = AnyText(blank=True, default="")
     #: What an async step or a lane needs to know of the step that made it.
     setup = models.TextField(blank=True, default="")
@@ -142,9 +114,9 @@ class StepRecord(models.Model):
     """
 
     id = models.BigAutoField(primary_key=True)
-    execution = models.ForeignKey(Execution, CASCADE, related_name="records", **_LINK)
+    execution = models.ForeignKey(Execution, CASCADE, related_name="records", **LINK)
     #: The innermost map element that it belongs to.
-    element = models.ForeignKey("ElementOutcome", DO_NOTHING, null=True, **_UNNAMED_LINK)
+    element = models.ForeignKey("ElementOutcome", DO_NOTHING, null=True, **UNNAMED_LINK)
     path = AnyText()
     kind = models.CharField(max_length=16, default="step")
     action = models.CharField(max_length=16, default="run")
@@ -172,74 +144,6 @@ class StepRecord(models.Model):
         return f"{self.action}:{self.path}"
 
 
-class Map(models.Model):
-    """One `map_each` of one run, from the moment that its source was fixed."""
-
-    id = models.UUIDField(primary_key=True)
-    execution = models.ForeignKey(Execution, CASCADE, related_name="maps", **_INDEXED_LINK)
-    parent_element = models.ForeignKey("ElementOutcome", DO_NOTHING, null=True, **_UNNAMED_LINK)
-    path = AnyText()
-    size = models.IntegerField()
-    fan_out = models.BooleanField(default=False)
-    fail_fast = models.BooleanField(default=True)
-    #: Where the elements that nobody has taken begin, or in a rollback where they end.
-    cursor = models.IntegerField(default=0)
-    #: The round of rollback that lanes are working on. Null while they go forward.
-    round = models.IntegerField(null=True, blank=True)
-    #: What stopped a fan-out: its first failure, or a halt.
-    failure = models.TextField(blank=True, default="")
-    halted = models.BooleanField(default=False)
-    halt_reason = AnyText(blank=True, default="")
-
-    objects: ClassVar[JournalManager[Self]] = JournalManager()
-
-    class Meta:
-        default_permissions = ()
-
-    def __str__(self) -> str:
-        return self.path
-
-    @property
-    def stopped(self) -> bool:
-        """Whether no element may go forward any more."""
-        return bool(self.failure) or self.halted or self.round is not None
-
-
-class ElementOutcome(models.Model):
-    """One element of a map."""
-
-    id = models.BigAutoField(primary_key=True)
-    execution = models.ForeignKey(Execution, CASCADE, related_name="elements", **_INDEXED_LINK)
-    map = models.ForeignKey(Map, DO_NOTHING, related_name="elements", **_LINK)
-    index = models.IntegerField()
-    item = models.TextField()
-    status = models.CharField(
-        max_length=16, choices=ElementStatus, default=ElementStatus.PENDING.value
-    )
-    value = models.TextField(blank=True, default="")
-    failure = models.TextField(blank=True, default="")
-    #: The first round of rollback that must visit it. Null once nothing of it is outstanding.
-    owed_from = models.IntegerField(null=True, blank=True, default=0)
-    #: The lane that has taken it.
-    lane = models.UUIDField(null=True, blank=True)
-    #: Why its lane put it aside: waiting, paused or blocked.
-    parked = models.CharField(max_length=16, blank=True, default="")
-    #: When a lane should take it again.
-    due_at = models.FloatField(null=True, blank=True)
-
-    objects: ClassVar[JournalManager[Self]] = JournalManager()
-
-    class Meta:
-        default_permissions = ()
-        constraints = (
-            models.UniqueConstraint(fields=("map", "index"), name="reactor_element_place"),
-        )
-        indexes = (models.Index(fields=("map", "due_at"), name="reactor_element_due"),)
-
-    def __str__(self) -> str:
-        return f"element {self.index}"
-
-
 class Interrupt(models.Model):
     """An interrupt that a run has reached, or is expected to reach with this correlation id."""
 
@@ -250,8 +154,8 @@ class Interrupt(models.Model):
         CLOSED = "closed"
 
     id = models.UUIDField(primary_key=True)
-    execution = models.ForeignKey(Execution, CASCADE, related_name="interrupts", **_INDEXED_LINK)
-    element = models.ForeignKey("ElementOutcome", DO_NOTHING, null=True, **_UNNAMED_LINK)
+    execution = models.ForeignKey(Execution, CASCADE, related_name="interrupts", **INDEXED_LINK)
+    element = models.ForeignKey("ElementOutcome", DO_NOTHING, null=True, **UNNAMED_LINK)
     path = AnyText()
     #: The reactor that declares it, with that reactor's inputs if HTTP permissions will need them.
     reactor = models.CharField(max_length=200)
@@ -278,7 +182,7 @@ class Reference(models.Model):
     """One run has stored another, or one of that run's maps, in a value. Pruning follows these."""
 
     id = models.UUIDField(primary_key=True)
-    execution = models.ForeignKey(Execution, CASCADE, related_name="references", **_INDEXED_LINK)
+    execution = models.ForeignKey(Execution, CASCADE, related_name="references", **INDEXED_LINK)
     target = models.UUIDField(db_index=True)
 
     objects: ClassVar[JournalManager[Self]] = JournalManager()
@@ -288,55 +192,3 @@ class Reference(models.Model):
 
     def __str__(self) -> str:
         return str(self.target)
-
-
-class HoldKey(models.Model):
-    """The row that is locked while the holds of one key change."""
-
-    digest = models.UUIDField(primary_key=True)
-    touched = models.BooleanField(default=True)
-
-    objects: ClassVar[JournalManager[Self]] = JournalManager()
-
-    class Meta:
-        default_permissions = ()
-
-    def __str__(self) -> str:
-        return str(self.digest)
-
-
-class Hold(models.Model):
-    """A run's place at a lock, a semaphore, a period or an ordered lock. Ids give the order."""
-
-    class State(models.TextChoices):
-        WAITING = "waiting"
-        HELD = "held"
-        #: A period's mark.
-        SPENT = "spent"
-        #: Its turn will not come: the period is spent, or a strict line has failed.
-        REFUSED = "refused"
-
-    id = models.BigAutoField(primary_key=True)
-    execution = models.ForeignKey(Execution, CASCADE, related_name="holds", **_LINK)
-    element = models.ForeignKey("ElementOutcome", DO_NOTHING, null=True, **_UNNAMED_LINK)
-    path = AnyText(blank=True)
-    kind = models.CharField(max_length=16)
-    key = AnyText()
-    digest = models.UUIDField()
-    state = models.CharField(max_length=8, choices=State, default=State.WAITING.value)
-    capacity = models.IntegerField(default=1)
-    strict = models.BooleanField(default=False)
-    #: A time by which its period is over.
-    keep_until = models.FloatField(null=True, blank=True)
-
-    objects: ClassVar[JournalManager[Self]] = JournalManager()
-
-    class Meta:
-        default_permissions = ()
-        indexes = (
-            models.Index(fields=("digest", "state", "id"), name="reactor_hold_line"),
-            models.Index(fields=("execution", "element"), name="reactor_hold_holder"),
-        )
-
-    def __str__(self) -> str:
-        return f"{self.kind} {self.key!r}"
