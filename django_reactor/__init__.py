@@ -1,5 +1,6 @@
 """Sagas for Django: operations of several steps that either finish or clean up after themselves."""
 
+from django_reactor.client.batches import astart_all, start_all
 from django_reactor.client.reactor import Reactor
 from django_reactor.client.run import Run, TraceEntry
 from django_reactor.codec import Missing, register_type
@@ -74,6 +75,7 @@ __all__ = [
     "TraceEntry",
     "UnstorableValue",
     "WaitTimeout",
+    "astart_all",
     "async_reactor",
     "async_step",
     "compose",
@@ -83,6 +85,7 @@ __all__ = [
     "register_type",
     "repeat",
     "sleep",
+    "start_all",
     "step",
     "switch",
 ]

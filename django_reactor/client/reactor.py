@@ -27,10 +27,12 @@ from django_reactor.definition.limits import Key, key_text
 from django_reactor.definition.metaclass import Declaration
 from django_reactor.definition.outcomes import Failure
 from django_reactor.definition.plan import Plan
+from django_reactor.definition.queueing import checked_priority, checked_queue
 from django_reactor.engine import moments, run_rows
 from django_reactor.engine.correlation import foresight
 from django_reactor.engine.execute import execute_in_caller
 from django_reactor.errors import DefinitionError, InputError, KeyConflict, UnstorableValue
+from django_reactor.notifiers.configuration import queue_problem, uses_rq
 from django_reactor.offloop import off_loop
 from django_reactor.statuses import Status
 from django_reactor.storage.db import clock, database, digests, tables
@@ -72,25 +74,53 @@ class Reactor(Declaration, Generic[T]):
         return Run._left_by_engine(*self._launch(key, deadline=deadline).run())
 
     def start(
-        self, key: Key | None = None, delay: Duration | None = None, *, deadline: Deadline = None
+        self,
+        key: Key | None = None,
+        delay: Duration | None = None,
+        *,
+        deadline: Deadline = None,
+        priority: int | None = None,
+        queue: str | None = None,
     ) -> Run[T]:
         """Run on a worker, once the caller's transaction has committed."""
         seconds = optional_seconds(overdue_as_zero(delay), "delay", InputError.about("delay"))
-        return Run._left_by_engine(self._launch(key, deadline=deadline).start(seconds or 0))
+        launch = self._launch(key, deadline=deadline, priority=priority, queue=queue)
+        return Run._left_by_engine(launch.start(seconds or 0))
 
     async def arun(self, key: Key | None = None, *, deadline: Deadline = None) -> Run[T]:
         return await launching(partial(self.run, key, deadline=deadline))
 
     async def astart(
-        self, key: Key | None = None, delay: Duration | None = None, *, deadline: Deadline = None
+        self,
+        key: Key | None = None,
+        delay: Duration | None = None,
+        *,
+        deadline: Deadline = None,
+        priority: int | None = None,
+        queue: str | None = None,
     ) -> Run[T]:
-        return await launching(partial(self.start, key, delay, deadline=deadline))
+        start = partial(self.start, deadline=deadline, priority=priority, queue=queue)
+        return await launching(partial(start, key, delay))
 
-    def _launch(self, key: object, started_by: str = "", deadline: Deadline = None) -> "Launch":
+    def _launch(
+        self,
+        key: object,
+        started_by: str = "",
+        deadline: Deadline = None,
+        priority: int | None = None,
+        queue: str | None = None,
+    ) -> "Launch":
         bound = self._plan.meta.deadline
         if deadline is not None:
             bound = checked_deadline(overdue_as_zero(deadline), InputError.about("deadline"))
-        return Launch(self._plan, self._trees, self._generated, key, started_by, bound)
+        chosen: dict[str, object] = {}
+        if priority is not None:
+            chosen["priority"] = checked_priority(priority, InputError.about("priority"))
+        if queue is not None:
+            chosen["queue"] = checked_queue(queue, InputError.about("queue"))
+            if uses_rq() and (problem := queue_problem(queue)):
+                raise InputError.about("queue")(problem)
+        return Launch(self._plan, self._trees, self._generated, key, started_by, bound, chosen)
 
     def _accept(self, data: object) -> None:
         if type(self) is Reactor:
@@ -133,8 +163,10 @@ class Launch:
     #: Inputs that a default factory made up, which a repeat of the same request would not match.
     generated: Collection[str]
     key: object
-    started_by: str = ""
-    deadline: float | datetime | None = None
+    started_by: str
+    deadline: float | datetime | None
+    #: The columns in which the caller overrides `Meta`.
+    chosen: dict[str, object]
 
     def run(self) -> tuple["Execution", Failure | None]:
         if self.plan.meta.background:
@@ -185,7 +217,9 @@ class Launch:
             key = key_text(self.key, "A key", InputError.about("key"))
             columns["key"] = readable(key)
             columns["key_digest"] = digests.key_digest(self.plan.name, starter, key)
-        return run_rows.new_run(self.plan, self.inputs, started_by=self.started_by, **columns)
+        return run_rows.new_run(
+            self.plan, self.inputs, started_by=self.started_by, **self.chosen, **columns
+        )
 
     def _first_with_key(self, run: "Execution") -> "Execution":
         ids = tables.Execution.objects.values_list("id", flat=True)

@@ -9,8 +9,9 @@ from typing import Any, Literal, Self, get_args
 from django_reactor.definition.durations import declared_deadline
 from django_reactor.definition.inputs.functions import refuse_lazy
 from django_reactor.definition.limits import Limit, wire_limits
+from django_reactor.definition.queueing import checked_priority, checked_queue, wire_fair_by
 from django_reactor.definition.retry import Retry, checked_retry
-from django_reactor.definition.sources import Names
+from django_reactor.definition.sources import Names, Source
 from django_reactor.errors import DefinitionError, suggest
 
 OnAbort = Literal["manual", "undo", "resume"]
@@ -30,6 +31,9 @@ class Meta:
     background_after: str | None = None
     background_before: str | None = None
     queue: str | None = None
+    #: None is 0, or for a unit or an element that of its run.
+    priority: int | None = None
+    fair_by: Source | None = None
     limits: tuple[Limit, ...] = ()
     deadline: float | datetime | None = None
     on_abort: OnAbort = "manual"
@@ -44,7 +48,8 @@ class Meta:
             raise DefinitionError(f"There is no option {option!r}.{suggest(option, known)}")
         limits = wire_limits(options.pop("limits", ()), names)
         deadline = declared_deadline(options.pop("deadline", None))
-        meta = cls(limits=limits, deadline=deadline, **options)
+        fair_by = wire_fair_by(options.pop("fair_by", None), names)
+        meta = cls(limits=limits, deadline=deadline, fair_by=fair_by, **options)
         meta._check_values()
         meta._check_steps(names)
         return meta
@@ -63,13 +68,13 @@ class Meta:
             raise DefinitionError(
                 f"A run is handed over once. Keep one of {', '.join(_HAND_OVERS)}."
             )
-        for option in ("name", "queue"):
-            text = getattr(self, option)
-            is_name = isinstance(text, str) and 0 < len(text) <= MAX_NAME_LENGTH
-            if text is not None and not is_name:
-                raise DefinitionError(
-                    f"{option} must be text of 1 to {MAX_NAME_LENGTH} characters."
-                )
+        is_name = isinstance(self.name, str) and 0 < len(self.name) <= MAX_NAME_LENGTH
+        if self.name is not None and not is_name:
+            raise DefinitionError(f"name must be text of 1 to {MAX_NAME_LENGTH} characters.")
+        if self.queue is not None:
+            checked_queue(self.queue, DefinitionError)
+        if self.priority is not None:
+            checked_priority(self.priority, DefinitionError)
         if self.on_abort not in get_args(OnAbort):
             hint = suggest(str(self.on_abort), get_args(OnAbort))
             raise DefinitionError(f"on_abort cannot be {self.on_abort!r}.{hint}")

@@ -31,6 +31,7 @@ def new_run(plan: Plan, inputs: Trees, **columns: Any) -> "Execution":
         "inputs": codec.dumps(inputs),
         "outline": plan.outline,
         "queue": plan.meta.queue or config().queue,
+        "priority": plan.meta.priority or 0,
         "on_abort": plan.meta.on_abort,
         "due_at": FromNow(0),
     }

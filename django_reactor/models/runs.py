@@ -59,6 +59,7 @@ class Execution(models.Model):
     has_side_rows = models.BooleanField(default=False)
 
     queue = models.CharField(max_length=200)
+    priority = models.SmallIntegerField(default=0, db_default=0)
     #: When a worker should take it. Null while it has an executor or nothing to do.
     due_at = models.FloatField(null=True, blank=True)
     #: When it fails, unless its last step has completed.

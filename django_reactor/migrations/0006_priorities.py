@@ -1,0 +1,15 @@
+from django.db import migrations, models
+
+
+class Migration(migrations.Migration):
+    dependencies = [
+        ("django_reactor", "0005_deadlines_and_snoozes"),
+    ]
+
+    operations = [
+        migrations.AddField(
+            model_name="execution",
+            name="priority",
+            field=models.SmallIntegerField(db_default=0, default=0),
+        ),
+    ]
