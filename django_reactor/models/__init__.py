@@ -9,6 +9,7 @@ from django_reactor.models.base import new_id
 from django_reactor.models.limits import Hold, HoldKey
 from django_reactor.models.maps import ElementOutcome, Map
 from django_reactor.models.runs import Execution, Interrupt, Reference, StepRecord
+from django_reactor.models.workers import Worker
 
 __all__ = [
     "ElementOutcome",
@@ -19,5 +20,6 @@ __all__ = [
     "Map",
     "Reference",
     "StepRecord",
+    "Worker",
     "new_id",
 ]

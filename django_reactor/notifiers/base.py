@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from typing import Protocol
+from typing import NamedTuple, Protocol
 from uuid import UUID
 
 MAX_WAITING = 32
@@ -12,6 +12,16 @@ MAX_WAITING = 32
 Work = Sequence[tuple[UUID, str]]
 #: For each key, its windows as `(count, seconds)`.
 Rates = Mapping[str, Sequence[tuple[int, float]]]
+
+
+class Consumer(NamedTuple):
+    """A worker as a queue's transport knows it."""
+
+    name: str
+    host: str
+    pid: int
+    started_at: float
+    is_busy: bool
 
 
 class Listener(Protocol):
@@ -41,6 +51,10 @@ class Notifier(ABC):
     @abstractmethod
     def is_losing_hints(self) -> bool:
         """Whether workers may not have heard of what is due, and should look for themselves."""
+
+    def consumers(self) -> Sequence[Consumer]:
+        """The workers that are known to be taking the queue's hints."""
+        return ()
 
 
 class RateCounters(ABC):

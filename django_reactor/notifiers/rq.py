@@ -8,7 +8,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, cast
 from uuid import UUID
 
-from django_reactor.notifiers.base import MAX_WAITING, Listener, Notifier, Work
+from django_reactor.notifiers.base import MAX_WAITING, Consumer, Listener, Notifier, Work
 from django_reactor.notifiers.polling import PollingListener
 
 if TYPE_CHECKING:
@@ -79,6 +79,10 @@ class RQNotifier(Notifier):
     def is_losing_hints(self) -> bool:
         return self.link.failed_lately
 
+    def consumers(self) -> list[Consumer]:
+        queue, link = self._open()
+        return link.attempt(lambda _: _consumers_of(queue), only_reads=True) or []
+
     @property
     def link(self) -> "Link[Redis]":
         return self._open()[1]
@@ -137,6 +141,20 @@ class _StreamListener(PollingListener):
         for _, messages in streams:
             self._last_seen, _ = messages[-1]
         return True
+
+
+def _consumers_of(queue: "Queue") -> list[Consumer]:
+    from rq import Worker
+
+    workers = Worker.all(queue=queue)
+    # RQ lists a killed worker for up to eight minutes, but its subscription ends with it.
+    channels = (worker.pubsub_channel_name for worker in workers)
+    listeners = cast("list[tuple[bytes, int]]", queue.connection.pubsub_numsub(*channels))
+    return [
+        Consumer(x.name, x.hostname or "", x.pid or 0, born.timestamp(), x.get_state() == "busy")
+        for x, (_, count) in zip(workers, listeners, strict=True)
+        if count and (born := x.birth_date)
+    ]
 
 
 def _stream(run_id: UUID) -> str:

@@ -35,10 +35,14 @@ class Timers:
         self._patrol = Patrol(queues)
         self._patrol_trouble = Trouble("Looking after waiting runs")
 
+    @property
+    def has_database(self) -> bool:
+        return not self._trouble.ongoing
+
     def tick(self) -> None:
         """Rescue what has a lapsed lease, and tell workers what is due."""
         patrolling = False
-        if not self._trouble.ongoing:
+        if self.has_database:
             with self._patrol_trouble.survived():
                 patrolling = self._patrol.advance(_PATROL_SLICE)
         with self._trouble.survived():

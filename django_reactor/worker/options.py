@@ -2,6 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
+
+from django.db import connections
+
+from django_reactor.conf import config
 
 DEFAULT_CONCURRENCY = 100
 
@@ -20,3 +25,8 @@ class WorkerOptions:
     def slots(self) -> int:
         """The most runs and jobs that a process has at once."""
         return self.concurrency + self.threads
+
+
+def database_is_in_memory() -> bool:
+    database: Any = connections[config().database]
+    return database.vendor == "sqlite" and database.is_in_memory_db()

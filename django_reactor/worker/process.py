@@ -17,12 +17,15 @@ from django_reactor.worker.activity import Activity
 from django_reactor.worker.dispatcher import Dispatcher
 from django_reactor.worker.maintenance import TICK, Timers, keep_pruning
 from django_reactor.worker.options import WorkerOptions
+from django_reactor.worker.presence import Presence
 from django_reactor.worker.queues import open_intake
 from django_reactor.worker.stragglers import Stragglers
 
 logger = logging.getLogger("django_reactor")
 
 _BURST_TICK = 0.05
+#: A database that does not answer keeps a process from starting no longer than this.
+_SIGNING_IN = 2.0
 
 
 class WorkerProcess:
@@ -39,11 +42,15 @@ class WorkerProcess:
         self._stragglers = Stragglers(self._dispatcher.posts)
         self._intake = open_intake(options, self._dispatcher, stopping, on_main_thread=is_main)
         self._timers = Timers(options.queues)
+        self._presence = Presence(options, activity.boards[number])
 
     def run(self) -> None:
         """Work until `stopping` is set and the steps in flight have ended."""
         finished, options = threading.Event(), self._options
         self._intake.open()
+        signed_in = threading.Event()
+        timers = _start("timers", partial(self._keep_time, signed_in, finished))
+        signed_in.wait(_SIGNING_IN)
         logger.info(
             "Worker %d is ready. Queues: %s. Threads: %d. Runs at once: %d.",
             os.getpid(),
@@ -54,7 +61,7 @@ class WorkerProcess:
         listener = _start("intake", self._intake.listen)
         helpers = [
             _start("reports", partial(self._intake.keep_open, finished)),
-            _start("timers", partial(self._keep_time, finished)),
+            timers,
             _start("stalls", partial(self._look_for_stalls, finished)),
             _start("pruning", partial(keep_pruning, self._stopping)),
         ]
@@ -83,13 +90,16 @@ class WorkerProcess:
         while not finished.wait(stalls.LOOK_EVERY):
             watched.look()
 
-    def _keep_time(self, finished: threading.Event) -> None:
+    def _keep_time(self, signed_in: threading.Event, finished: threading.Event) -> None:
         with closing(Lifeline("timers")) as lifeline, lifeline.in_use():
+            self._presence.report_if_due()
+            signed_in.set()
             if self._options.burst:
                 self._tick_until_quiet()
             while not self._stopping.is_set():
                 self._tick()
                 self._stopping.wait(self._timers.until_next_tick)
+            self._presence.sign_out()
         while not finished.wait(TICK):
             self._stragglers.report()
 
@@ -98,6 +108,8 @@ class WorkerProcess:
         if self._timers.found_work:
             # Jobs are only hints. Redis may be down, refuse them, or evict them without a word.
             self._dispatcher.hint()
+        if self._timers.has_database:
+            self._presence.report_if_due()
         self._stragglers.report()
 
     def _tick_until_quiet(self) -> None:

@@ -4,7 +4,7 @@ import threading
 from collections.abc import Sequence
 
 from django_reactor.conf import config
-from django_reactor.definition.registry import all_plans
+from django_reactor.definition.queues import declared_queues
 from django_reactor.notifiers.configuration import uses_rq
 from django_reactor.worker.dispatcher import Dispatcher
 from django_reactor.worker.intake import Intake
@@ -13,8 +13,7 @@ from django_reactor.worker.options import WorkerOptions
 
 def choose_queues(asked: Sequence[str]) -> list[str]:
     """Those asked for, or else all that reactors use."""
-    in_use = (plan.meta.queue for plan in all_plans() if plan.meta.queue)
-    return list(dict.fromkeys(asked or [config().queue, *sorted(in_use)]))
+    return list(dict.fromkeys(asked or [config().queue, *declared_queues()]))
 
 
 def require_servable(queues: Sequence[str]) -> None:

@@ -3,6 +3,7 @@
 import logging
 import os
 import signal
+import socket
 import threading
 import time
 from uuid import UUID
@@ -11,6 +12,7 @@ from django.db import connections
 from django.utils import autoreload
 
 from django_reactor.conf import config
+from django_reactor.storage import workers
 from django_reactor.storage.db.lifeline import Lifeline
 from django_reactor.storage.runs import rescue
 from django_reactor.storage.scheduling import leases
@@ -70,6 +72,8 @@ class Supervisor:
         self._leases: dict[tuple[UUID, UUID | None], leases.Lease] = {}
         #: The rescues of dead children's runs that are still to be made, and until when to try.
         self._orphans: list[tuple[rescue.Orphan, float]] = []
+        #: The processes that have died, and are still listed as workers.
+        self._dead: list[int] = []
         self._lifeline = Lifeline("the supervisor")
         self._trouble = Trouble("Looking after the workers' leases")
         self._next_try = self._next_renewal = 0.0
@@ -129,6 +133,8 @@ class Supervisor:
         self._orphans += [(orphan, until) for orphan in child.orphans()]
         has_stopped = child.exit_code == 0 and not child.board.counts.taken
         child.board.clear()
+        if child.exit_code:
+            self._dead.append(child.pid)
         if child.retired_at is not None or (
             has_stopped and (self._options.burst or self._options.processes == 1)
         ):
@@ -148,6 +154,10 @@ class Supervisor:
             with self._lifeline.in_use():
                 busy = set(rescue.after_death([orphan for orphan, _ in some]))
             self._orphans = rest + [x for x in some if x[0] in busy]
+        if self._dead:
+            dead, self._dead = self._dead, []  # Tried once, since they lapse by themselves.
+            with self._lifeline.in_use():
+                workers.sign_out(host=socket.gethostname(), pid__in=dead)
 
     def _renew(self) -> None:
         """A child renews its own, unless a body keeps the global lock or it cannot connect."""

@@ -7,7 +7,7 @@ from typing import Any
 
 from django.core.management.base import CommandParser
 
-from django_reactor.management.cli import subcommands
+from django_reactor.management.cli import fleet, subcommands
 
 _UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 7 * 86400}
 _CENTURY = 36500 * 86400
@@ -25,6 +25,7 @@ SUBCOMMANDS: dict[str, tuple[Callable[..., None], str]] = {
     "wake": (subcommands.wake, "End a run's sleeps, snoozes and retry delays now."),
     "graph": (subcommands.print_graph, "Print a reactor or a run as a Mermaid flowchart."),
     "check": (subcommands.check, "List the unfinished runs that this code would strand."),
+    "workers": (fleet.list_workers, "List the live workers, and fail if a queue has none."),
     "prune": (subcommands.prune, "Delete old runs that have nothing outstanding."),
     "rekey": (
         subcommands.rekey,

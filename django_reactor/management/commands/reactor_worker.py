@@ -6,12 +6,10 @@ from typing import Any
 from django.core.exceptions import ImproperlyConfigured
 from django.core.management.base import BaseCommand, CommandError
 from django.db import Error as DatabaseError
-from django.db import connections
 
-from django_reactor.conf import config
 from django_reactor.management.cli.worker_log import set_up_logging
 from django_reactor.models import Execution
-from django_reactor.worker.options import DEFAULT_CONCURRENCY, WorkerOptions
+from django_reactor.worker.options import DEFAULT_CONCURRENCY, WorkerOptions, database_is_in_memory
 from django_reactor.worker.queues import choose_queues, require_servable
 from django_reactor.worker.supervisor import run_reloading, run_worker
 
@@ -82,8 +80,7 @@ def _count(given: object) -> int:
 
 def _default_concurrency() -> int:
     """Connections to an SQLite database in memory do not wait for each other's locks."""
-    database: Any = connections[config().database]
-    return 1 if database.vendor == "sqlite" and database.is_in_memory_db() else DEFAULT_CONCURRENCY
+    return 1 if database_is_in_memory() else DEFAULT_CONCURRENCY
 
 
 def _require_database() -> None:

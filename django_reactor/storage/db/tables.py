@@ -12,6 +12,7 @@ __all__ = [
     "Map",
     "Reference",
     "StepRecord",
+    "Worker",
 ]
 
 if TYPE_CHECKING:
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
         Map,
         Reference,
         StepRecord,
+        Worker,
     )
 else:
 
