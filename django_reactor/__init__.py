@@ -16,6 +16,7 @@ from django_reactor.definition.inputs.validation import RequestUser
 from django_reactor.definition.limits import Lock, OrderedLock, Period, RateLimit, Semaphore
 from django_reactor.definition.outcomes import Failure, Halt, RollbackFailure, Skipped, Snooze
 from django_reactor.definition.retry import Retry
+from django_reactor.definition.schedules import Cron, Every
 from django_reactor.definition.sources import ref
 from django_reactor.errors import (
     AlreadyResumed,
@@ -42,9 +43,11 @@ __all__ = [
     "AlreadyResumed",
     "CodeMismatch",
     "Context",
+    "Cron",
     "DeadlineExceeded",
     "DefinitionError",
     "DependencyError",
+    "Every",
     "Failure",
     "Halt",
     "InputError",

@@ -44,6 +44,8 @@ def check_reactors(**kwargs: Any) -> list[CheckMessage]:
             plan.inputs.check()
         except DefinitionError as error:
             errors.append(Error(str(error), obj=plan.name, id="django_reactor.E005"))
+        else:
+            errors += _check_schedules(plan)
         errors += [*_check_defaults(plan), *_check_wiring(plan)]
     return errors
 
@@ -57,6 +59,26 @@ def _check_defaults(plan: Plan) -> Iterator[CheckMessage]:
             except UnstorableValue as error:
                 text = f"The default of the interrupt {name!r} cannot be stored."
                 yield Error(text, str(error), obj=plan.name, id="django_reactor.E007")
+
+
+def _check_schedules(plan: Plan) -> Iterator[CheckMessage]:
+    """Otherwise this would come out only at a tick. Checking values might need a query."""
+    fields, model = plan.inputs.model.model_fields, plan.inputs.model
+    is_renamed = any(field.validation_alias for field in fields.values())
+    if is_renamed or model.__pydantic_decorators__.model_validators:
+        return  # Only validating could tell.
+    for schedule in plan.meta.schedules:
+        if callable(given := schedule.inputs):
+            continue
+        missing = [name for name, x in fields.items() if x.is_required() and name not in given]
+        unknown = [name for name in given if name not in fields]
+        problems = [f"lacks the input {name!r}." for name in missing] + [
+            f"gives {name!r}, which is not an input.{suggest(str(name), fields)}"
+            for name in unknown
+        ]
+        for problem in problems:
+            text = f"Its schedule {schedule.timing!r} {problem}"
+            yield Error(text, "Correct its inputs=.", obj=plan.name, id="django_reactor.E008")
 
 
 def _check_wiring(plan: Plan) -> Iterator[CheckMessage]:
@@ -94,7 +116,7 @@ def _check_queues() -> Iterator[CheckMessage]:
     plans, chosen = registry.all_plans(), config().model_fields_set
     queues = {config().queue: "DJANGO_REACTOR['QUEUE']"} if "queue" in chosen else {}
     for plan in plans:
-        if plan.needs_workers or plan.meta.queue or plan.meta.api:
+        if plan.needs_workers or plan.meta.queue or plan.meta.api or plan.meta.schedules:
             queues.setdefault(plan.meta.queue or config().queue, plan.name)
     for queue, user in queues.items():
         if problem := queue_problem(queue):

@@ -3,8 +3,10 @@
 from django.contrib import admin
 
 from django_reactor.admin.execution_admin import ExecutionAdmin
-from django_reactor.models import Execution
+from django_reactor.admin.schedule_admin import ScheduleAdmin
+from django_reactor.models import Execution, Schedule
 
-__all__ = ["ExecutionAdmin"]
+__all__ = ["ExecutionAdmin", "ScheduleAdmin"]
 
 admin.site.register(Execution, ExecutionAdmin)
+admin.site.register(Schedule, ScheduleAdmin)

@@ -11,13 +11,14 @@ from django_reactor.definition.inputs.functions import refuse_lazy
 from django_reactor.definition.limits import Limit, wire_limits
 from django_reactor.definition.queueing import checked_priority, checked_queue, wire_fair_by
 from django_reactor.definition.retry import Retry, checked_retry
+from django_reactor.definition.schedules import Schedule, checked_schedules
 from django_reactor.definition.sources import Names, Source
 from django_reactor.errors import DefinitionError, suggest
 
 OnAbort = Literal["manual", "undo", "resume"]
 
 MAX_NAME_LENGTH = 200
-_NOT_INHERITED = ("name", "api")
+_NOT_INHERITED = ("name", "api", "schedules")
 _HAND_OVERS = ("background", "background_after", "background_before")
 
 
@@ -35,6 +36,7 @@ class Meta:
     priority: int | None = None
     fair_by: Source | None = None
     limits: tuple[Limit, ...] = ()
+    schedules: tuple[Schedule, ...] = ()
     deadline: float | datetime | None = None
     on_abort: OnAbort = "manual"
     api: bool = False
@@ -49,6 +51,7 @@ class Meta:
         limits = wire_limits(options.pop("limits", ()), names)
         deadline = declared_deadline(options.pop("deadline", None))
         fair_by = wire_fair_by(options.pop("fair_by", None), names)
+        options["schedules"] = checked_schedules(options.get("schedules", ()))
         meta = cls(limits=limits, deadline=deadline, fair_by=fair_by, **options)
         meta._check_values()
         meta._check_steps(names)

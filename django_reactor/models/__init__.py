@@ -9,6 +9,7 @@ from django_reactor.models.base import new_id
 from django_reactor.models.limits import Hold, HoldKey
 from django_reactor.models.maps import ElementOutcome, Map
 from django_reactor.models.runs import Execution, Interrupt, Reference, StepRecord
+from django_reactor.models.schedules import Schedule
 from django_reactor.models.workers import Worker
 
 __all__ = [
@@ -19,6 +20,7 @@ __all__ = [
     "Interrupt",
     "Map",
     "Reference",
+    "Schedule",
     "StepRecord",
     "Worker",
     "new_id",

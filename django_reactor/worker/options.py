@@ -29,4 +29,4 @@ class WorkerOptions:
 
 def database_is_in_memory() -> bool:
     database: Any = connections[config().database]
-    return database.vendor == "sqlite" and database.is_in_memory_db()
+    return database.vendor == "sqlite" and bool(database.is_in_memory_db())

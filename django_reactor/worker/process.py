@@ -19,6 +19,7 @@ from django_reactor.worker.maintenance import TICK, Timers, keep_pruning
 from django_reactor.worker.options import WorkerOptions
 from django_reactor.worker.presence import Presence
 from django_reactor.worker.queues import open_intake
+from django_reactor.worker.scheduler import Scheduler
 from django_reactor.worker.stragglers import Stragglers
 
 logger = logging.getLogger("django_reactor")
@@ -42,6 +43,7 @@ class WorkerProcess:
         self._stragglers = Stragglers(self._dispatcher.posts)
         self._intake = open_intake(options, self._dispatcher, stopping, on_main_thread=is_main)
         self._timers = Timers(options.queues)
+        self._scheduler = Scheduler(burst=options.burst)
         self._presence = Presence(options, activity.boards[number])
 
     def run(self) -> None:
@@ -92,14 +94,18 @@ class WorkerProcess:
 
     def _keep_time(self, signed_in: threading.Event, finished: threading.Event) -> None:
         with closing(Lifeline("timers")) as lifeline, lifeline.in_use():
-            self._presence.report_if_due()
+            self._report_and_fire()
             signed_in.set()
             if self._options.burst:
                 self._tick_until_quiet()
             while not self._stopping.is_set():
                 self._tick()
-                self._stopping.wait(self._timers.until_next_tick)
+                pause = self._timers.until_next_tick
+                if self._timers.has_database:
+                    pause = min(pause, self._scheduler.until_next_look)
+                self._stopping.wait(pause)
             self._presence.sign_out()
+        self._scheduler.finish()
         while not finished.wait(TICK):
             self._stragglers.report()
 
@@ -109,16 +115,21 @@ class WorkerProcess:
             # Jobs are only hints. Redis may be down, refuse them, or evict them without a word.
             self._dispatcher.hint()
         if self._timers.has_database:
-            self._presence.report_if_due()
+            self._report_and_fire()
         self._stragglers.report()
+
+    def _report_and_fire(self) -> None:
+        self._presence.report_if_due()
+        self._scheduler.look()
 
     def _tick_until_quiet(self) -> None:
         """Stop after two quiet ticks in a row: a job just taken is, for a moment, seen nowhere."""
         last_rest = None
         while not self._stopping.is_set() and not self._dispatcher.is_suspended:
             rest = self._activity.rest_mark()
+            is_firing = self._scheduler.is_busy  # First, or its run could come unseen.
             self._tick()
-            if self._timers.found_work or self._intake.has_jobs():
+            if is_firing or self._timers.found_work or self._intake.has_jobs():
                 rest = None
             if rest is not None and rest == last_rest == self._activity.rest_mark():
                 break

@@ -7,7 +7,7 @@ from typing import Any
 
 from django.core.management.base import CommandParser
 
-from django_reactor.management.cli import fleet, subcommands
+from django_reactor.management.cli import fleet, schedules, subcommands
 
 _UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 7 * 86400}
 _CENTURY = 36500 * 86400
@@ -25,6 +25,7 @@ SUBCOMMANDS: dict[str, tuple[Callable[..., None], str]] = {
     "wake": (subcommands.wake, "End a run's sleeps, snoozes and retry delays now."),
     "graph": (subcommands.print_graph, "Print a reactor or a run as a Mermaid flowchart."),
     "check": (subcommands.check, "List the unfinished runs that this code would strand."),
+    "schedules": (schedules.list_or_change, "List the schedules, or pause or start one."),
     "workers": (fleet.list_workers, "List the live workers, and fail if a queue has none."),
     "prune": (subcommands.prune, "Delete old runs that have nothing outstanding."),
     "rekey": (
@@ -76,6 +77,10 @@ def add_subcommands(parser: ArgumentParser) -> None:
     add("run", "--key", "The same key returns the first run, instead of starting another.")
     add("run", "--delay", "Start on a worker after this long, as in 10m.", type=_duration)
     add("run", "--deadline", "Fail it if it takes longer than this, as in 1h.", type=_duration)
+    add("run", "--priority", "Start on a worker, at -100 to 100.", type=int, metavar="N")
+    add("run", "--queue", "Start on a worker of this queue.")
+    add("schedules", "action", "Default: list them all.", nargs="?", choices=[*schedules.ACTIONS])
+    add("schedules", "schedule", "Its name, as the list gives it.", nargs="?")
     add("undo halt", "--reason", "Kept with the run.", default="")
     add("dismiss", "--reason", "How they were settled.", required=True)
     add("undo", "--only", "Undo just this part, as in car or labels[2].", metavar="PATH")

@@ -107,8 +107,9 @@ def check(console: Console, options: Namespace) -> None:
 def run(console: Console, options: Namespace) -> None:
     reactor = cast(type[Reactor], _find_plan(options.reactor).reactor)
     bound = inputs.supply(reactor.parse, options.values, options.input, empty={})
-    if options.background or options.delay is not None:
-        launch = partial(bound.start, options.key, options.delay)
+    queueing = {name: getattr(options, name) for name in ("delay", "priority", "queue")}
+    if options.background or any(value is not None for value in queueing.values()):
+        launch = partial(bound.start, options.key, **queueing)
     else:
         launch = partial(bound.run, options.key)
     _perform(console, options, partial(launch, deadline=options.deadline))

@@ -11,6 +11,7 @@ __all__ = [
     "Interrupt",
     "Map",
     "Reference",
+    "Schedule",
     "StepRecord",
     "Worker",
 ]
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
         Interrupt,
         Map,
         Reference,
+        Schedule,
         StepRecord,
         Worker,
     )
