@@ -8,6 +8,7 @@ from django.utils.translation import gettext_lazy as _
 
 from django_reactor.checks import check_reactors, check_settings
 from django_reactor.definition import registry
+from django_reactor.definition.queues import task_queues
 
 
 class ReactorConfig(AppConfig):
@@ -18,6 +19,10 @@ class ReactorConfig(AppConfig):
         from django_reactor.observability import listeners
 
         listeners.connect()
+        if task_queues():
+            from django_reactor.tasks import finishing
+
+            finishing.listen()
         _import_reactors()
         checks.register(check_settings, "django_reactor")
         checks.register(check_reactors, "django_reactor")

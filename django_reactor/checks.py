@@ -15,6 +15,7 @@ from django_reactor.definition import registry
 from django_reactor.definition.constructs.interrupt import InterruptDefinition
 from django_reactor.definition.limits import RateLimit
 from django_reactor.definition.plan import Plan
+from django_reactor.definition.queues import task_queues
 from django_reactor.errors import DefinitionError, UnstorableValue, suggest
 from django_reactor.notifiers.configuration import cache_problem, queue_problem, uses_rq
 
@@ -118,6 +119,8 @@ def _check_queues() -> Iterator[CheckMessage]:
     for plan in plans:
         if plan.needs_workers or plan.meta.queue or plan.meta.api or plan.meta.schedules:
             queues.setdefault(plan.meta.queue or config().queue, plan.name)
+    for queue, alias in task_queues().items():
+        queues.setdefault(queue, f"TASKS[{alias!r}]")
     for queue, user in queues.items():
         if problem := queue_problem(queue):
             yield Error(f"{user} needs a queue for workers.", problem, id="django_reactor.E003")

@@ -3,11 +3,15 @@
 import logging
 import sys
 
+from django.conf import settings
+
 _FORMAT = "%(asctime)s [%(process)d] %(levelname)s %(message)s"
 
 
 def set_up_logging(verbosity: int) -> None:
     level = {0: logging.WARNING, 1: logging.INFO}.get(verbosity, logging.DEBUG)
+    if not (settings.DEBUG or logging.getLogger("django_reactor").hasHandlers()):
+        _print_failed_tasks()
     for name in ("django_reactor", "rq"):
         logger = logging.getLogger(name)
         if not logger.hasHandlers():
@@ -16,6 +20,14 @@ def set_up_logging(verbosity: int) -> None:
             logger.setLevel(logger.level or level)
     for name in ("rq.worker", "rq.job", "rq.queue"):
         logging.getLogger(name).setLevel(logging.INFO if verbosity > 1 else logging.WARNING)
+
+
+def _print_failed_tasks() -> None:
+    """By default Django only mails these, unless `DEBUG` is on."""
+    if not (logger := logging.getLogger("django.tasks")).handlers:
+        console = _Console(passes_on=False)
+        console.setLevel(logging.ERROR)
+        logger.addHandler(console)
 
 
 class _Console(logging.StreamHandler):  # type: ignore[type-arg]
