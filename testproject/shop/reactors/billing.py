@@ -1,7 +1,8 @@
-"""Charge each active subscription once a month, however often billing is started."""
+"""Charge each active subscription once a month, and chase those that could not be charged."""
 
 from calendar import monthrange
-from datetime import date
+from contextlib import suppress
+from datetime import date, timedelta
 
 from django.conf import settings
 from django.core.mail import send_mail
@@ -9,14 +10,21 @@ from django.db.models import Q, QuerySet
 from pydantic import SecretStr
 
 from django_reactor import (
+    Cron,
+    InvalidState,
     MapResults,
     Period,
     RateLimit,
     Reactor,
     Retry,
+    Run,
+    RunNotFound,
     Semaphore,
+    Skipped,
+    interrupt,
     map_each,
     ref,
+    start_all,
     step,
 )
 from testproject.shop import gateway
@@ -28,6 +36,7 @@ GATEWAY_LIMIT = (
     if settings.CACHES["default"]["BACKEND"] == "django_redis.cache.RedisCache"
     else Semaphore("payment gateway", 5)
 )
+GRACE = timedelta(days=7)
 
 
 def last_day_of(month: date) -> date:
@@ -41,6 +50,47 @@ def unpaid(month: date) -> QuerySet[Subscription]:
 
 def renewal_key(subscription: Subscription) -> str:
     return f"renewal of subscription {subscription.pk}"
+
+
+def customer_of(subscription: Subscription) -> int:
+    return subscription.customer_id
+
+
+def debt(subscription: Subscription, month: date) -> str:
+    return f"subscription {subscription.pk} for {month:%Y-%m}"
+
+
+class Dunning(Reactor[str]):
+    """Reminds a customer, and suspends the subscription unless it is paid for within a week."""
+
+    subscription: Subscription
+    month: date
+
+    @step(retries=Retry(max_attempts=3))
+    def remind(self, subscription: Subscription, month: date) -> Skipped | None:
+        if not unpaid(month).filter(pk=subscription.pk).exists():
+            return Skipped()
+        text = f"We could not charge your card for {subscription.product}. Please pay in a week."
+        send_mail("Your payment failed", text, None, [subscription.customer.email])
+        return None
+
+    # Early, since the customer may pay while the reminder is still on its way.
+    payment = interrupt(str, correlation_id=debt, timeout=GRACE, default=None, early=True)
+
+    @step(atomic=True)
+    def conclude(self, subscription: Subscription, month: date) -> str:
+        # The table decides, since a payment may also have come before this run began.
+        suspended = unpaid(month).filter(pk=subscription.pk).update(active=False)
+        return "suspended" if suspended else "settled"
+
+    @conclude.undo
+    def reinstate(self, subscription: Subscription, result: str) -> None:
+        if result == "suspended":
+            Subscription.objects.filter(pk=subscription.pk).update(active=True)
+
+    class Meta:
+        # A reseller with thousands of subscriptions holds up no other customer.
+        fair_by = customer_of
 
 
 class RenewSubscription(Reactor[str | None]):
@@ -63,9 +113,11 @@ class RenewSubscription(Reactor[str | None]):
         gateway.refund(result)
 
     @step(atomic=True)
-    def extend(self, subscription: Subscription, month: date) -> date | None:
+    def extend(self, subscription: Subscription, month: date, charge: str) -> date | None:
         before, subscription.paid_until = subscription.paid_until, last_day_of(month)
         subscription.save(update_fields=["paid_until"])
+        with suppress(RunNotFound, InvalidState):  # Most payments are not being chased.
+            Run.deliver(debt(subscription, month), charge, background=True)
         return before
 
     @extend.undo
@@ -101,3 +153,16 @@ class MonthlyBilling(Reactor[str]):
         summary = f"{month:%Y-%m}: {charged} charged, {len(renewals.failures)} failed"
         send_mail("Monthly billing", summary, None, ["accounts@example.com"])
         return summary
+
+    @step(retries=Retry(max_attempts=3))
+    def chase(self, month: date) -> int:
+        first = month.replace(day=1)
+        dunnings = (Dunning(subscription=owing, month=first) for owing in unpaid(month))
+        # With the key, billing a month again chases nobody twice.
+        return len(start_all(dunnings, key=lambda dunning: debt(dunning.subscription, first)))
+
+    class Meta:
+        returns = "report"
+        schedules = (Cron("0 6 1 * *", inputs=lambda at: {"month": at.date()}),)
+        # Under a key of its own, a month's charges take turns with checkouts.
+        fair_by = "billing"

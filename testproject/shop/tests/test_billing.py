@@ -1,12 +1,15 @@
-from datetime import date
+from datetime import date, datetime, timedelta
 from unittest.mock import patch
 
 import pytest
 
+from django_reactor import Run
+from django_reactor.definition.timetable import entries
+from django_reactor.models import Execution
 from django_reactor.testing import drain
 from testproject.shop import gateway
 from testproject.shop.models import Product, Subscription
-from testproject.shop.reactors.billing import MonthlyBilling
+from testproject.shop.reactors.billing import MonthlyBilling, RenewSubscription
 
 MARCH, END_OF_MARCH = date(2030, 3, 1), date(2030, 3, 31)
 
@@ -14,7 +17,7 @@ MARCH, END_OF_MARCH = date(2030, 3, 1), date(2030, 3, 31)
 @pytest.fixture(autouse=True)
 def _subscriptions(django_user_model):
     """At 10.00 a month: two good cards, a declined one, an unanswered one and one cancelled."""
-    customer = django_user_model.objects.create_user("customer")
+    customer = django_user_model.objects.create_user("customer", "customer@example.com")
     tea = Product.objects.create(name="Tea club", price=10)
     for card in (gateway.GOOD_CARD, gateway.DECLINED_CARD, gateway.UNANSWERED_CARD, "tok_other"):
         Subscription.objects.create(customer=customer, product=tea, card_token=card)
@@ -64,3 +67,35 @@ def test_an_undone_month_is_refunded_and_can_be_billed_again():
     drain()
     assert (gateway.balance(), paid_until()) == (0, [None] * 5)
     assert bill().value == "2030-03: 2 charged, 2 failed"
+
+
+def dunnings():
+    return [Run(run.id) for run in Execution.objects.filter(reactor="shop.Dunning").order_by("id")]
+
+
+def test_the_schedule_bills_each_month_on_its_first_day():
+    [entry] = [entry for entry in entries() if entry.plan.reactor is MonthlyBilling]
+    tick = entry.schedule.tick_after(datetime.fromisoformat("2030-02-10T00:00Z").timestamp())
+    run = Run(entry.prepare(tick)())
+    drain()
+    assert run.refresh().value == "2030-03: 2 charged, 2 failed"
+
+
+def test_dunning_ends_at_once_on_payment_and_otherwise_suspends_after_a_week(mailoutbox):
+    bill()
+    bill(date(2030, 3, 2))
+    assert [mail.to for mail in mailoutbox].count(["customer@example.com"]) == 2
+    drain(until=timedelta(days=2))
+
+    paying = Subscription.objects.get(card_token=gateway.DECLINED_CARD)
+    paying.card_token = gateway.GOOD_CARD
+    paying.save()
+    assert RenewSubscription(subscription=paying, month=MARCH).run().succeeded
+    drain(until=0)
+    settled, unanswered = dunnings()
+    assert (settled.value, unanswered.status) == ("settled", "paused")
+
+    drain(until=timedelta(days=6))
+    assert unanswered.refresh().value == "suspended"
+    active = Subscription.objects.order_by("pk").values_list("active", flat=True)
+    assert list(active) == [True, True, False, True, False]
