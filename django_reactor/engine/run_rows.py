@@ -11,6 +11,7 @@ from django_reactor.definition.constructs.units import unit_plan
 from django_reactor.definition.limits import Limit, OrderedLock
 from django_reactor.definition.outcomes import ends_process
 from django_reactor.definition.plan import Plan
+from django_reactor.definition.sources import Reader
 from django_reactor.engine import deploys
 from django_reactor.engine.limits.limiter import demand_of, key_of
 from django_reactor.state.setup import UnitSetup
@@ -18,6 +19,7 @@ from django_reactor.statuses import Status
 from django_reactor.storage.db.sql import FromNow
 from django_reactor.storage.limits.holders import Demand
 from django_reactor.storage.runs import creation
+from django_reactor.storage.scheduling import tracks
 
 if TYPE_CHECKING:
     from django_reactor.models import Execution
@@ -36,6 +38,7 @@ def new_run(plan: Plan, inputs: Trees, **columns: Any) -> "Execution":
         "due_at": FromNow(0),
     }
     run = creation.unsaved(defaults | columns)
+    run.track = tracks.of_new(run.priority, run.fair_key, is_due=run.due_at == 0)
     if run.deadline_at is not None:
         run.outline = deploys.with_its_deadline(run.outline, run)
     events.run_prepared(run)
@@ -48,9 +51,9 @@ def plan_of(execution: "Execution") -> Plan:
     return unit_plan(plan, UnitSetup.loads(execution.setup).step) if execution.setup else plan
 
 
-def line_demands(plan: Plan, run: "Execution") -> list[Demand]:
+def line_demands(plan: Plan, run: "Execution", read: Reader | None = None) -> list[Demand]:
     """A run's places in ordered lines are drawn as it is started, not when a worker gets to it."""
-    return _demands([x for x in plan.meta.limits if isinstance(x, OrderedLock)], run)
+    return _demands([x for x in plan.meta.limits if isinstance(x, OrderedLock)], run, read)
 
 
 def first_demands(unit: "Execution") -> list[Demand]:
@@ -59,14 +62,14 @@ def first_demands(unit: "Execution") -> list[Demand]:
     return _demands([*plan.meta.limits, *(x for s in plan.steps.values() for x in s.limits)], unit)
 
 
-def _demands(limits: list[Limit], run: "Execution") -> list[Demand]:
-    def read(name: str, optional: bool = False) -> Any:
+def _demands(limits: list[Limit], run: "Execution", read: Reader | None = None) -> list[Demand]:
+    def stored(name: str, optional: bool = False) -> Any:
         return values.decode(codec.loads(run.inputs)[name], optional)
 
     demands = []
     for limit in limits:
         try:
-            demands.append(demand_of(limit, *key_of(limit, read, run.created_at)))
+            demands.append(demand_of(limit, *key_of(limit, read or stored, run.created_at)))
         except Exception as error:
             # The run evaluates its keys again, and fails with this error where it can be recorded.
             if ends_process(error):

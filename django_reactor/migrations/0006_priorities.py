@@ -12,4 +12,14 @@ class Migration(migrations.Migration):
             name="priority",
             field=models.SmallIntegerField(db_default=0, default=0),
         ),
+        migrations.AddField(
+            model_name="execution",
+            name="fair_key",
+            field=models.BigIntegerField(db_default=0, default=0),
+        ),
+        migrations.AddField(
+            model_name="execution",
+            name="track",
+            field=models.BigIntegerField(db_default=0, default=0),
+        ),
     ]

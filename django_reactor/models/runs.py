@@ -60,6 +60,10 @@ class Execution(models.Model):
 
     queue = models.CharField(max_length=200)
     priority = models.SmallIntegerField(default=0, db_default=0)
+    #: A hash of its `fair_by` key, or 0.
+    fair_key = models.BigIntegerField(default=0, db_default=0)
+    #: Where workers look for it: see `storage/scheduling/tracks.py`.
+    track = models.BigIntegerField(default=0, db_default=0)
     #: When a worker should take it. Null while it has an executor or nothing to do.
     due_at = models.FloatField(null=True, blank=True)
     #: When it fails, unless its last step has completed.
@@ -84,6 +88,8 @@ class Execution(models.Model):
         verbose_name_plural = _("runs")
         indexes = (
             models.Index(fields=("queue", "due_at"), name="reactor_execution_due"),
+            # On PostgreSQL its migration leaves out the rows that do not wait.
+            models.Index(fields=("queue", "track", "due_at"), name="reactor_execution_track"),
             models.Index(fields=("lease_until",), name="reactor_execution_lease"),
             models.Index(
                 fields=("status", "rollback_failed", "id"), name="reactor_execution_status"

@@ -29,6 +29,19 @@ class Listener(Protocol):
         """Return within `seconds`, and soon in any case, as not every change is notified."""
 
 
+class Turns:
+    """For each priority's level, the track whose turn it was last. It may be forgotten."""
+
+    def __init__(self) -> None:
+        self._last: dict[int, int] = {}
+
+    def last(self, level: int) -> int:
+        return self._last.get(level, 0)
+
+    def note(self, level: int, track: int) -> None:
+        self._last[level] = track
+
+
 class Notifier(ABC):
     """Passes hints between the processes of one queue. Any may be lost, and no outage raises."""
 
@@ -51,6 +64,10 @@ class Notifier(ABC):
     @abstractmethod
     def is_losing_hints(self) -> bool:
         """Whether workers may not have heard of what is due, and should look for themselves."""
+
+    def turns(self) -> Turns:
+        """For one job of a stock RQ worker, whose process remembers nothing of the job before."""
+        return Turns()
 
     def consumers(self) -> Sequence[Consumer]:
         """The workers that are known to be taking the queue's hints."""

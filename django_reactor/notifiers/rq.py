@@ -8,7 +8,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, cast
 from uuid import UUID
 
-from django_reactor.notifiers.base import MAX_WAITING, Consumer, Listener, Notifier, Work
+from django_reactor.notifiers.base import MAX_WAITING, Consumer, Listener, Notifier, Turns, Work
 from django_reactor.notifiers.polling import PollingListener
 
 if TYPE_CHECKING:
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 JOB_FUNCTION = "django_reactor.worker.jobs.carry"
 JOB_PREFIX = "reactor-"
 
-_KEEP_FAILED_JOBS = 24 * 60 * 60
+_KEEP_FAILED_JOBS = _KEEP_TURNS = 24 * 60 * 60
 #: A full queue is not asked again for this long, which is less than its jobs take to run.
 _CROWDED_FOR = 0.01
 _LONGEST_BLOCK = 0.5
@@ -83,6 +83,9 @@ class RQNotifier(Notifier):
         queue, link = self._open()
         return link.attempt(lambda _: _consumers_of(queue), only_reads=True) or []
 
+    def turns(self) -> Turns:
+        return _TurnsInRedis(self, f"django_reactor:turns:{self._name}")
+
     @property
     def link(self) -> "Link[Redis]":
         return self._open()[1]
@@ -120,6 +123,27 @@ class RQNotifier(Notifier):
         ]
         if jobs:
             queue.enqueue_many(jobs)
+
+
+class _TurnsInRedis(Turns):
+    """Each level is read once, and written as it changes."""
+
+    def __init__(self, notifier: RQNotifier, prefix: str) -> None:
+        super().__init__()
+        self._notifier, self._prefix = notifier, prefix
+
+    def last(self, level: int) -> int:
+        if level not in self._last:
+            key = f"{self._prefix}:{level}"
+            stored: Any = self._notifier.link.attempt(lambda redis: redis.get(key), only_reads=True)
+            self._last[level] = int(stored or 0)
+        return self._last[level]
+
+    def note(self, level: int, track: int) -> None:
+        if track != self.last(level):
+            super().note(level, track)
+            key = f"{self._prefix}:{level}"
+            self._notifier.link.attempt(lambda redis: redis.set(key, track, ex=_KEEP_TURNS))
 
 
 class _StreamListener(PollingListener):

@@ -7,6 +7,8 @@ from datetime import datetime
 from functools import partial
 from uuid import UUID
 
+from django.db.models import BooleanField, ExpressionWrapper, Q
+
 from django_reactor import notifiers
 from django_reactor.client import operations
 from django_reactor.definition.durations import Duration, optional_seconds, overdue_as_zero, seconds
@@ -116,7 +118,9 @@ class _AdmitEverything(RateCounters):
 def _run_what_is_due() -> None:
     never = threading.Event()
     seen_at: dict[UUID, float] = {}
-    while execution_id := _next_due():
+    last_key = -1
+    while following := _next_due(last_key):
+        execution_id, last_key = following
         if seen_at.get(execution_id) == (now := clock.now()):
             # The clock is frozen, so a timer with a moment left would be due for ever and not end.
             fast_forward.by(_SLACK, interrupts_by=_SLACK)
@@ -125,6 +129,9 @@ def _run_what_is_due() -> None:
             execute_on_worker(execution, never)
 
 
-def _next_due() -> UUID | None:
-    due = tables.Execution.objects.filter(due_at__lte=Now()).order_by("due_at", "id")
-    return due.values_list("id", flat=True).first()
+def _next_due(last_key: int = -1) -> tuple[UUID, int] | None:
+    """Its id and its key. As on a worker, but as if all queues were one."""
+    has_had_its_turn = ExpressionWrapper(Q(fair_key__lte=last_key), BooleanField())
+    due = tables.Execution.objects.filter(due_at__lte=Now())
+    in_order = due.order_by("-priority", has_had_its_turn, "fair_key", "due_at", "id")
+    return in_order.values_list("id", "fair_key").first()

@@ -12,6 +12,7 @@ from django_reactor.definition.registry import all_plans
 from django_reactor.engine.nodes.step.call import needs_of
 from django_reactor.engine.runtime import Needs
 from django_reactor.models import Execution
+from django_reactor.notifiers.base import Turns
 from django_reactor.state.history import RUN
 from django_reactor.storage.scheduling import claims
 from django_reactor.surroundings import propagators
@@ -34,6 +35,7 @@ class Claimer:
         self._due, self._may_have_suspects = {*queues}, True
         #: For each queue, the most in one claim since any needed a thread.
         self._floaters = dict.fromkeys(queues, 0)
+        self._turns = {queue: Turns() for queue in queues}
         self._stream = stream.Stream()
         self._poll_at = self._look_ahead_at = 0.0
         self.takes_any = True
@@ -110,7 +112,8 @@ class Claimer:
                 extra = min(2 * self._floaters[queue], _MOST_ON_TRUST)
                 limit = min(self._room, self._on_threads + extra)
                 self._due.remove(queue)  # First, since a hint may come meanwhile.
-                self._count(found, claimed := claims.claim_next(queue, limit, suspects=False))
+                claimed = claims.claim_next(queue, limit, suspects=False, turns=self._turns[queue])
+                self._count(found, claimed)
                 if len(claimed) == limit:
                     self._due.add(queue)
                 if claimed:
@@ -122,8 +125,10 @@ class Claimer:
         before = len(found)
         for queue in self._queues:
             if self._room > 0:
-                ids = claims.first_of(queue, self._startable, self._room, within=_LOOK_AHEAD)
-                self._count(found, claims.claim_these(ids))
+                claimed = claims.claim_first_of(
+                    queue, self._startable, self._room, within=_LOOK_AHEAD, turns=self._turns[queue]
+                )
+                self._count(found, claimed)
         has_found = len(found) > before
         self._look_ahead_at = now + (stream.SHORTEST_PAUSE if has_found else POLL_EVERY)
 

@@ -9,21 +9,23 @@ from django_reactor.codec.secrets.stand_ins import stand_in
 from django_reactor.engine.execute import execute_with
 from django_reactor.engine.runtime import WorkerRuntime
 from django_reactor.models import Execution
-from django_reactor.notifiers.base import MAX_WAITING
+from django_reactor.notifiers.base import MAX_WAITING, Turns
 from django_reactor.storage.db import database
 from django_reactor.storage.db.health import refresh_connections
-from django_reactor.storage.scheduling import claims
+from django_reactor.storage.scheduling import claims, tracks
 
 _TURN = 1.0
 """How long a job goes on taking work, before other jobs and queues get their turn."""
+_FILING_FOR = 0.5
+"""How long one look at a queue goes on filing, when a crowd has come due at once."""
 
 
 def carry(execution_id: str, queue: str) -> None:
-    """Execute this one, if nobody else has, and then others. Jobs in Redis name this function."""
+    """Execute this one, if it is its turn, and then others. Jobs in Redis name this function."""
     first: UUID | None = UUID(execution_id)
-    deadline = time.monotonic() + _TURN
+    deadline, turns = time.monotonic() + _TURN, notifiers.for_queue(queue).turns()
     while time.monotonic() < deadline:
-        if (execution := _claim(queue, first)) is None:
+        if (execution := _claim(queue, first, turns)) is None:
             return
         if crash := execute_reporting_crashes(execution, WorkerRuntime()):
             raise crash
@@ -32,9 +34,13 @@ def carry(execution_id: str, queue: str) -> None:
 
 
 def notify_due(queue: str) -> bool:
-    """Tell workers of the queue's due executions. True if there are any."""
+    """Tell workers of the queue's due executions, and file those. True if there are any."""
     work = claims.due(queue, MAX_WAITING)
     notifiers.for_queue(queue).work_is_due(work)
+    if work and tracks.survey(queue).has_unfiled:
+        deadline = time.monotonic() + _FILING_FOR
+        while tracks.file_some(queue) and time.monotonic() < deadline:
+            pass
     return bool(work)
 
 
@@ -52,10 +58,10 @@ def execute_reporting_crashes(execution: Execution, runtime: WorkerRuntime) -> B
     return None
 
 
-def _claim(queue: str, first: UUID | None) -> Execution | None:
+def _claim(queue: str, first: UUID | None, turns: Turns) -> Execution | None:
     def claim() -> Execution | None:
-        named = claims.claim(first) if first else None
-        return named or next(iter(claims.claim_next(queue, 1, suspects=True)), None)
+        named = claims.claim_out_of_turn(first, queue) if first else None
+        return named or next(iter(claims.claim_next(queue, 1, suspects=True, turns=turns)), None)
 
     refresh_connections()
     try:

@@ -88,7 +88,7 @@ class LaneExecutor(Executor):
     def _has_had_its_turn(self, seconds: float) -> bool:
         if seconds > self._pace.turn_seconds:
             return True
-        return seconds > pacing.BATCH_SECONDS / 2 and claims.a_run_is_due(self.execution.queue)
+        return seconds > pacing.BATCH_SECONDS / 2 and claims.others_wait(self.execution)
 
     def _elements(self) -> Elements:
         execution, setup = self.execution, self.setup

@@ -57,6 +57,12 @@ def columns_of(model: type[Model]) -> tuple[str, ...]:
     return tuple(field.attname for field in model._meta.concrete_fields)
 
 
+def type_of(model: type[Model], column: str) -> str:
+    """Never `varchar(n)`, since a cast to that would cut a long value short without a word."""
+    field: Any = model._meta.get_field(column)
+    return str(field.db_type(connection())).partition("(")[0]
+
+
 def adapted(database: BaseDatabaseWrapper, values: Sequence[Any]) -> Sequence[Any]:
     """Parameters as this database's driver takes them."""
     if database.vendor == "postgresql":

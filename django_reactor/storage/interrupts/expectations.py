@@ -46,20 +46,31 @@ def write(run_id: UUID, changes: Iterable[Expected]) -> None:
         changed = {id_: x for id_, x in wanted.items() if _key(x.correlation_id) != stored.get(id_)}
         if stale := changed.keys() & stored.keys():
             rows.filter(id=(*stale,)).delete()
-        new = [
-            tables.Interrupt(
-                id=id_,
-                execution_id=run_id,
-                path=x.path,
-                reactor=x.reactor,
-                state=EXPECTED,
-                correlation_id=readable(x.correlation_id),
-                correlation_digest=_key(x.correlation_id),
-            )
-            for id_, x in changed.items()
-            if x.correlation_id is not None
-        ]
-        tables.Interrupt.objects.bulk_create(new, ignore_conflicts=True)
+        _insert((run_id, x) for x in changed.values())
+
+
+def write_first(of_runs: Iterable[tuple[UUID, Iterable[Expected]]]) -> None:
+    """For many runs that are new."""
+    last = {(run_id, x.path, x.reactor): x for run_id, changes in of_runs for x in changes}
+    for chunk in chunks(last.items()):
+        _insert((run_id, x) for (run_id, _, _), x in chunk)
+
+
+def _insert(expected: Iterable[tuple[UUID, Expected]]) -> None:
+    new = [
+        tables.Interrupt(
+            id=digest(run_id, x.path, x.reactor),
+            execution_id=run_id,
+            path=x.path,
+            reactor=x.reactor,
+            state=EXPECTED,
+            correlation_id=readable(x.correlation_id),
+            correlation_digest=_key(x.correlation_id),
+        )
+        for run_id, x in expected
+        if x.correlation_id is not None
+    ]
+    tables.Interrupt.objects.bulk_create(new, ignore_conflicts=True)
 
 
 def drop_all(run_id: UUID) -> None:

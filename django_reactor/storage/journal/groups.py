@@ -134,7 +134,7 @@ def _statement(columns: frozenset[str], has_records: bool, element_columns: froz
     )
     written = "ANY(ARRAY(SELECT id FROM fenced))"
     if has_records:
-        row = [f"(r ->> {n})::{_type(tables.StepRecord, x)}" for n, x in enumerate(ROW, 1)]
+        row = [f"(r ->> {n})::{sql.type_of(tables.StepRecord, x)}" for n, x in enumerate(ROW, 1)]
         parts["recorded"] = (
             f"INSERT INTO {sql.RECORDS} ({sql.names('postgresql', *ROW)}) "
             f"SELECT {', '.join(row)} FROM jsonb_array_elements(%(records)s::jsonb) r "
@@ -157,7 +157,7 @@ def _changes(model: type[Model], columns: frozenset[str], member: str) -> str:
     names = sorted(columns)
     values = [
         f"CASE WHEN new ? '{name}' THEN "
-        + sql.placeholder("postgresql", name) % f"(new ->> '{name}')::{_type(model, name)}"
+        + sql.placeholder("postgresql", name) % f"(new ->> '{name}')::{sql.type_of(model, name)}"
         + f' ELSE e."{name}" END'
         for name in names
     ]
@@ -165,9 +165,3 @@ def _changes(model: type[Model], columns: frozenset[str], member: str) -> str:
         f"({sql.names('postgresql', *names)}) = "
         f"(SELECT {', '.join(values)} FROM (SELECT {member} -> 0 AS new OFFSET 0) own)"
     )
-
-
-def _type(model: type[Model], column: str) -> str:
-    """Never `varchar(n)`, since a cast to that would cut a long value short without a word."""
-    field: Any = model._meta.get_field(column)
-    return str(field.db_type(database.connection())).partition("(")[0]

@@ -1,7 +1,7 @@
 """Which runs a run refers to, noted along with the value, so that pruning reads no values."""
 
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
 from typing import TYPE_CHECKING
 from uuid import UUID
@@ -73,15 +73,22 @@ class Noted:
 
 def keep(run_id: UUID, ids: Collection[UUID]) -> set[UUID]:
     """In a write transaction, note that a run refers to these. Returns those that have gone."""
-    gone = set()
-    for chunk in chunks(sorted(ids)):
-        run_of_map = dict(Rows(tables.Map).filter(id=chunk).values("id", "execution_id"))
-        targets = {run_of_map.get(x, x) for x in chunk} - {run_id}
+    return keep_all({run_id: ids})
+
+
+def keep_all(referred_to: Mapping[UUID, Collection[UUID]]) -> set[UUID]:
+    """The same for many runs."""
+    gone: set[UUID] = set()
+    for links in chunks(sorted((x, run_id) for run_id, ids in referred_to.items() for x in ids)):
+        ids = {x for x, _ in links}
+        run_of_map = dict(Rows(tables.Map).filter(id=(*ids,)).values("id", "execution_id"))
+        pairs = {(to, run_id) for x, run_id in links if (to := run_of_map.get(x, x)) != run_id}
+        targets = {target for target, _ in pairs}
         missing = targets - _hold(targets)
-        gone |= {x for x in chunk if run_of_map.get(x, x) in missing}
+        gone |= {x for x in ids if run_of_map.get(x, x) in missing}
         rows = [
             tables.Reference(id=digest(run_id, target), execution_id=run_id, target=target)
-            for target in sorted(targets)
+            for target, run_id in sorted(pairs)
         ]
         tables.Reference.objects.bulk_create(rows, ignore_conflicts=True)
     return gone

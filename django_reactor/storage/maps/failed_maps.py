@@ -12,7 +12,12 @@ if TYPE_CHECKING:
 
 
 def will_fail_the_run(run_id: UUID) -> bool:
-    return any(stops_at is None for _, stops_at in _on_their_way(run_id))
+    return bool(fatal_failure(run_id))
+
+
+def fatal_failure(run_id: UUID) -> str:
+    """That of a fan-out which is going to fail the run, if there is one."""
+    return next((x.failure for x, stops_at in _on_their_way(run_id) if stops_at is None), "")
 
 
 def nested_failure(map_: "Map") -> str:

@@ -15,7 +15,7 @@ from django_reactor.storage.db.database import NEVER, Now
 from django_reactor.storage.db.lookups import Rows
 from django_reactor.storage.db.sql import FromNow
 from django_reactor.storage.maps import maps
-from django_reactor.storage.scheduling import announcements, requests
+from django_reactor.storage.scheduling import announcements, requests, tracks
 
 if TYPE_CHECKING:
     from django_reactor.models import ElementOutcome, Execution, Map
@@ -23,6 +23,8 @@ if TYPE_CHECKING:
 _PENDING = ElementStatus.PENDING.value
 #: Unless its `concurrency` asks for more.
 _MOST_LANES = 256
+#: What a new lane takes from the one before it.
+_COPIED = ("reactor", "parent_element_id", "inputs", "outline", "trace_context", *tracks.PLACE)
 
 
 @dataclass(frozen=True, slots=True)
@@ -93,7 +95,6 @@ def top_up(
     if len(lanes) >= (width or _MOST_LANES) or any(lane.token is None for lane in lanes):
         return
     if untaken(map_) or _due(map_).exists():
-        copied = ("reactor", "queue", "parent_element_id", "inputs", "outline", "trace_context")
         lane = tables.Execution(
             kind=Kind.LANE.value,
             status=Status.QUEUED.value,
@@ -103,7 +104,8 @@ def top_up(
             created_at=template.created_at,
             round=map_.round or 0,
             setup=replace(setup, batch=None).dumps(),
-            **{name: getattr(template, name) for name in copied},
+            track=tracks.of_new(template.priority, template.fair_key, is_due=not delay),
+            **{name: getattr(template, name) for name in _COPIED},
         )
         lookups.insert(lane)
         if not delay:

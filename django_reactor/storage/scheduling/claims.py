@@ -2,21 +2,26 @@
 
 from collections.abc import Collection, Sequence
 from itertools import compress
-from operator import attrgetter
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 from uuid import UUID
 
-from django.db.models import F, QuerySet
+from django.db.models import F, Q, QuerySet
 
+from django_reactor.notifiers.base import Turns
 from django_reactor.statuses import Kind
-from django_reactor.storage.db import database, sql, tables
+from django_reactor.storage.db import sql, tables
 from django_reactor.storage.db.database import CLOCK, Now, connection
-from django_reactor.storage.db.lookups import Rows
-from django_reactor.storage.scheduling import announcements
+from django_reactor.storage.scheduling import announcements, free_rows, lineup, tracks
 from django_reactor.storage.scheduling.leases import new_lease
 
 if TYPE_CHECKING:
     from django_reactor.models import Execution
+
+#: How often a claim looks again, if those that it chose were locked, taken or not due.
+_MOST_LOOKS = 8
+#: A look for certain reactors goes this many times less far among tracks, where it costs more.
+_SHORTER_ON_TRACKS = 4
+_NO_SUSPECT = "AND crashes = 0"
 
 
 def claim(execution_id: UUID) -> "Execution | None":
@@ -24,25 +29,72 @@ def claim(execution_id: UUID) -> "Execution | None":
     return next(iter(claim_these([execution_id])), None)
 
 
-def claim_these(ids: Sequence[UUID]) -> "list[Execution]":
+def claim_these(ids: Sequence[UUID], *, suspects: bool = True) -> "list[Execution]":
     """Those that are due."""
-    return _claim(f"id IN ({sql.placeholders(len(ids))})", ids, len(ids)) if ids else []
+    these = f"id IN ({sql.placeholders(len(ids))}) {'' if suspects else _NO_SUSPECT}"
+    return _claim_longest_due(these, ids, len(ids)) if ids else []
 
 
-def claim_next(queue: str, limit: int, *, suspects: bool) -> "list[Execution]":
-    """Lease those that have been due the longest. A suspect was in a process when that died."""
-    return _claim("queue = %s" if suspects else "queue = %s AND crashes = 0", [queue], limit)
+def claim_out_of_turn(execution_id: UUID, queue: str) -> "Execution | None":
+    """Only while nothing that is due in its queue has a priority or a key."""
+    return next(iter(_claim_longest_due("id = %s", [execution_id], 1, if_plain=queue)), None)
 
 
-def first_of(queue: str, reactors: Collection[str], limit: int, *, within: int) -> list[UUID]:
-    """The longest due of these reactors, among so many of all. None is a suspect."""
-    which = f"crashes = 0 AND reactor IN ({sql.placeholders(len(reactors))}) LIMIT {limit:d}"
-    return [row[0] for row in _of_the_first(queue, within, which, *reactors)]
+def claim_next(
+    queue: str, limit: int, *, suspects: bool, turns: Turns | None = None
+) -> "list[Execution]":
+    """Lease those whose turn it is, in order. A suspect was in a process when that died."""
+    also = "" if suspects else _NO_SUSPECT
+    if claimed := _claim_longest_due(f"queue = %s {also}", [queue], limit, if_plain=queue):
+        return claimed
+    if not _survey_and_file(queue).has_due:
+        return []
+    turns = turns or Turns()
+    exhausted: set[int] = set()
+    for _ in range(_MOST_LOOKS):
+        wanted = limit - len(claimed)
+        chosen = lineup.choose(queue, wanted, turns, suspects=suspects, without=exhausted)
+        claimed += (won := _claim_in_order(chosen, suspects=suspects))
+        ids = {x.id for x in won}
+        if not (missed := [x for x in chosen if x.id not in ids]):
+            return claimed
+        track = missed[0].track
+        if misplaced := [x for x in missed if x.is_misplaced]:
+            tracks.set_aside(queue, misplaced[0].track)
+        owed = sum(x.track == track for x in missed)
+        claimed += (others := _lease(tracks.due_on(track, owed, also=also), [queue]))
+        if len(others) < owed:
+            exhausted.add(track)
+        if len(claimed) == limit:
+            return claimed
+    # Out of turn, rather than idle.
+    return claimed + _claim_longest_due(f"queue = %s {also}", [queue], limit - len(claimed))
+
+
+def claim_first_of(
+    queue: str, reactors: Collection[str], limit: int, *, within: int, turns: Turns
+) -> "list[Execution]":
+    """The next of these reactors, among so many of all. None is a suspect."""
+    survey = _survey_and_file(queue)
+    if not survey.has_due:
+        return []
+    if survey.has_filed or survey.has_unfiled:
+        among = reactors, max(limit, within // _SHORTER_ON_TRACKS)
+        return _claim_in_order(lineup.choose(queue, limit, turns, among=among), suspects=False)
+    rows = free_rows.rows(
+        f"SELECT id FROM ({tracks.due_on(tracks.PLAIN, within, 'id, reactor, crashes')}) due "
+        f"WHERE reactor IN ({sql.placeholders(len(reactors))}) {_NO_SUSPECT} LIMIT {limit:d}",
+        [queue, *reactors],
+    )
+    return claim_these([x for (x,) in sql.converted(connection(), tables.Execution, ["id"], rows)])
 
 
 def suspects(queue: str, within: int) -> Sequence[tuple[UUID, str, int]]:
-    """The id, reactor and crashes of each, among so many of those that are due."""
-    return _of_the_first(queue, within, "crashes > 0")
+    """The id, reactor and crashes of each. Plain ones are found among so many that are due."""
+    columns = ("id", "reactor", "crashes")
+    firsts = [tracks.due_on(x, within, ", ".join(columns)) for x in (tracks.SUSPECTS, tracks.PLAIN)]
+    rows = tracks.union(queue, [f"SELECT * FROM ({x}) due WHERE crashes > 0" for x in firsts])
+    return sql.converted(connection(), tables.Execution, columns, rows)
 
 
 def busy_queues(queues: Sequence[str]) -> list[str]:
@@ -63,9 +115,11 @@ def due(queue: str, limit: int) -> list[tuple[UUID, str]]:
     return [(row[-1], announcements.describe(*row)) for row in rows]
 
 
-def a_run_is_due(queue: str) -> bool:
-    """Whether anything but a fan-out's lanes waits for a worker."""
-    return _due(queue=queue).exclude(kind=Kind.LANE).exists()
+def others_wait(lane: "Execution") -> bool:
+    """Whether a run waits for a worker, or a lane that goes first or takes turns with this one."""
+    rivals = Q(priority__gt=lane.priority) | Q(priority=lane.priority) & ~Q(fair_key=lane.fair_key)
+    # Not exists(), which drops the order that keeps a planner to the index.
+    return bool(_due(queue=lane.queue).filter(~Q(kind=Kind.LANE) | rivals).values("id")[:1])
 
 
 def seconds_until_due(**which: object) -> float | None:
@@ -78,49 +132,34 @@ def _due(**which: object) -> "QuerySet[Execution]":
     return tables.Execution.objects.filter(due_at__lte=Now(), **which).order_by("due_at")
 
 
-def _of_the_first(queue: str, length: int, which: str, *values: str) -> Sequence[Any]:
-    """No index has these apart, so it reads no more than `length` rows."""
-    own, columns = connection(), ("id", "reactor", "crashes")
-    with own.cursor() as cursor:
-        cursor.execute(
-            f"SELECT * FROM (SELECT {', '.join(columns)} FROM {sql.EXECUTIONS} WHERE queue = %s "
-            f"AND due_at <= {CLOCK[own.vendor]} ORDER BY due_at LIMIT {length:d}) due "
-            f"WHERE {which}",
-            [queue, *values],
-        )
-        return sql.converted(own, tables.Execution, columns, cursor.fetchall())
+def _survey_and_file(queue: str) -> tracks.Survey:
+    if (survey := tracks.survey(queue)).has_unfiled:
+        tracks.file_some(queue)
+    return survey
 
 
-def _claim(which: str, values: Sequence[object], limit: int) -> "list[Execution]":
-    """They share a token. It waits for no row that a transaction has locked."""
-    own, model, lease = connection(), tables.Execution, new_lease(in_caller=False)
-    vendor, columns = own.vendor, sql.columns_of(model)
-    due = (
-        f"SELECT id FROM {sql.EXECUTIONS} WHERE {which} AND due_at <= {CLOCK[vendor]} "
-        f"ORDER BY due_at LIMIT {limit:d}"
-    )
-    free = (
-        f"{due} FOR UPDATE SKIP LOCKED" if own.features.has_select_for_update_skip_locked else due
-    )
-    leasing = f"UPDATE {sql.EXECUTIONS} SET {sql.assignments(vendor, lease)} WHERE id"
-    with own.cursor() as cursor:
+def _claim_in_order(chosen: list[tracks.Entry], *, suspects: bool) -> "list[Execution]":
+    places = {entry.id: place for place, entry in enumerate(chosen)}
+    return sorted(claim_these([*places], suspects=suspects), key=lambda x: places[x.id])
 
-        def rows(statement: str, *values: object) -> list[Any]:
-            cursor.execute(statement, sql.adapted(own, values))
-            return list(cursor.fetchall())
 
-        if vendor == "postgresql":
-            with database.lone_statement():
-                returning = f"RETURNING {sql.names(vendor, *columns)}"
-                found = rows(
-                    f"{leasing} = ANY(ARRAY({free})) {returning}", *lease.values(), *values
-                )
-            executions = [model.from_db(own.alias, columns, row) for row in found]
-            return sorted(executions, key=attrgetter("id"))
-        # SQLite's one lock is not taken for nothing.
-        if not rows(due, *values):
-            return []
-        with database.write_transaction():
-            ids = tuple(row[0] for row in sql.converted(own, model, ["id"], rows(free, *values)))
-            Rows(model).filter(id=ids).update(**lease)
-            return Rows(model).filter(id=ids).objects(order_by="id")
+def _claim_longest_due(
+    which: str, values: Sequence[object], limit: int, *, if_plain: str | None = None
+) -> "list[Execution]":
+    """`if_plain` names a queue: none is claimed if any there has a priority or a key."""
+    vendor = connection().vendor
+    head = f"SELECT id FROM {sql.EXECUTIONS} WHERE {which} AND due_at <= {CLOCK[vendor]}"
+    tail = f"ORDER BY due_at LIMIT {limit:d}"
+    guard, queues = (f"AND {tracks.is_plain()}", [if_plain] * 2) if if_plain else ("", [])
+    guarded = f"{head} {guard} {tail}", [*values, *queues]
+    if vendor == "postgresql":
+        return _lease(*guarded)
+    # SQLite's one lock is not taken for nothing.
+    return _lease(f"{head} {tail}", values) if free_rows.rows(*guarded) else []
+
+
+def _lease(select: str, values: Sequence[object]) -> "list[Execution]":
+    """They share a token."""
+    lease = new_lease(in_caller=False)
+    changes = f"{sql.assignments(connection().vendor, lease)}, {tracks.LEAVING}"
+    return free_rows.update_and_read(select, values, changes, [*lease.values()])

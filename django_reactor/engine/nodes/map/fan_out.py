@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 from django_reactor import codec
 from django_reactor.codec import failures
 from django_reactor.definition.constructs.map import MapDefinition
+from django_reactor.engine import places
 from django_reactor.engine.moments import earliest
 from django_reactor.engine.scope import Scope, blocked_by
 from django_reactor.state.answers import DONE, LANES_STOPPING, Answer, Failed, Halted, Wait
@@ -109,9 +110,9 @@ class FanOut:
             reactor=execution.reactor,
             created_at=execution.created_at,
             trace_context=execution.trace_context,
-            queue=self.step.child.plan.meta.queue or execution.queue,
             outline=self.step.child.plan.outline,
             parent_element_id=scope.element_id,
             inputs=codec.dumps(scope.history(self.step.name).arguments),
             setup=setup.dumps(),
+            **places.inherited(execution, self.step.child.plan),
         )

@@ -1,0 +1,177 @@
+"""Inserts many runs in one transaction, with a few statements for each thousand."""
+
+import json
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import nullcontext
+from functools import partial
+from itertools import count
+from operator import itemgetter
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from django.db import IntegrityError, transaction
+
+from django_reactor import events, notifiers
+from django_reactor.notifiers.base import MAX_WAITING
+from django_reactor.storage.db import database, sql, tables
+from django_reactor.storage.db.chunks import chunks
+from django_reactor.storage.db.lookups import Rows
+from django_reactor.storage.interrupts import expectations
+from django_reactor.storage.journal import references
+from django_reactor.storage.limits import grants
+from django_reactor.storage.limits.holders import Demand
+from django_reactor.storage.scheduling import announcements
+
+if TYPE_CHECKING:
+    from django_reactor.models import Execution
+
+_AT_ONCE = 1000
+#: Characters of inputs in one statement.
+_MOST_TEXT = 8_000_000
+
+
+class Newcomer(NamedTuple):
+    """An unsaved run, whose `due_at` counts from now, and what is stored with it."""
+
+    run: "Execution"
+    line_demands: Sequence[Demand]
+    expected: Sequence[expectations.Expected]
+
+
+#: Is given a new run, and the stored one that has its key. If it raises, nothing is inserted.
+OnRepeat = Callable[["Execution", "Execution"], object]
+
+
+def insert(newcomers: Sequence[Newcomer], on_repeat: OnRepeat) -> None:
+    """All of those whose keys are new, or none. No two of them have the same key."""
+    inserted: list[Newcomer] = []
+    tries = count()
+
+    def attempt() -> None:
+        with database.write_transaction():
+            # The last try may have been committed, and not acknowledged.
+            if next(tries) and inserted and _stored(id=inserted[0].run.id).exists():
+                return
+            inserted.clear()
+            for page in _pages(newcomers):
+                inserted.extend(_insert_page(page, on_repeat))
+            _join_lines(inserted)
+            expectations.write_first((x.run.id, x.expected) for x in inserted if x.expected)
+            _keep_references(inserted)
+
+    database.persistently(attempt, patience=0)
+    _announce([x.run for x in inserted])
+
+
+def without_repeats(newcomers: Sequence[Newcomer], on_repeat: OnRepeat) -> list[Newcomer]:
+    keyed = {x.run.key_digest: x.run for x in newcomers if x.run.key_digest}
+    taken = set()
+    for digests in chunks(keyed):
+        for first in _stored(key_digest=digests).objects():
+            on_repeat(keyed[first.key_digest], first)  # type: ignore[index]
+            taken.add(first.key_digest)
+    return [x for x in newcomers if x.run.key_digest not in taken]
+
+
+def _stored(**columns: object) -> "Rows[Execution]":
+    return Rows(tables.Execution).filter(**columns)
+
+
+def _pages(newcomers: Sequence[Newcomer]) -> Iterator[Sequence[Newcomer]]:
+    for chunk in chunks(newcomers, _AT_ONCE):
+        longest = max(len(x.run.inputs) for x in chunk)
+        yield from chunks(chunk, max(1, _MOST_TEXT // longest))
+
+
+def _insert_page(page: Sequence[Newcomer], on_repeat: OnRepeat) -> Sequence[Newcomer]:
+    """Keys are looked up only once one has turned out to be taken, as it may be at any moment."""
+    has_keys = any(x.run.key_digest for x in page)
+    while page:
+        try:
+            with transaction.atomic(database.connection().alias) if has_keys else nullcontext():
+                _insert_rows([x.run.__dict__ for x in page])
+            break
+        except IntegrityError:
+            if not has_keys or len(rest := without_repeats(page, on_repeat)) == len(page):
+                raise
+            page = rest
+    return page
+
+
+def _insert_rows(rows: list[dict[str, Any]]) -> None:
+    """Most columns are the same in every row, and are sent or adapted only once."""
+    own, first = database.connection(), rows[0]
+    alike, varying = {}, {}
+    for name in sql.columns_of(tables.Execution):
+        values = list(map(itemgetter(name), rows))
+        if values[-1] == first[name] and values.count(first[name]) == len(values):
+            alike[name] = first[name]
+        else:
+            varying[name] = values
+    head = f"INSERT INTO {sql.EXECUTIONS} ({sql.names(own.vendor, *alike, *varying)})"
+    if own.vendor == "postgresql":
+        selected = [sql.placeholder(own.vendor, name) for name in alike]
+        for n, name in enumerate(varying):
+            value = f"v{n}::{sql.type_of(tables.Execution, name)}"
+            selected.append(sql.placeholder(own.vendor, name) % value)
+        arrays = "".join(
+            f", json_array_elements_text(%s::json) AS v{n}" for n in range(len(varying))
+        )
+        texts = [json.dumps(values, default=str) for values in varying.values()]
+        statement = f"{head} SELECT {', '.join(selected)} FROM (SELECT 1 AS one{arrays}) given"
+        sql.write(statement, [*alike.values(), *texts])
+        return
+    # MySQL's driver makes one statement of many rows only if each value is a bare parameter.
+    now = database.now()
+    if "due_at" in alike:
+        alike["due_at"] += now
+    else:
+        varying["due_at"] = [now + delay for delay in varying["due_at"]]
+    shared = tuple(sql.adapted(own, [*alike.values()]))
+    own_values = [*zip(*(sql.adapted(own, x) for x in varying.values()), strict=True)] or [()]
+    with own.cursor() as cursor:
+        statement = f"{head} VALUES ({sql.placeholders(len(alike) + len(varying))})"
+        cursor.executemany(statement, [shared + values for values in own_values])
+
+
+def _join_lines(newcomers: Sequence[Newcomer]) -> None:
+    """As `grants.join` would for each. An ordered lock has one holder, so the rest wait."""
+    held = set()
+    for digests in chunks(sorted({d.digest for x in newcomers for d in x.line_demands})):
+        grants.lock_keys(digests)
+        held |= {x for (x,) in grants.rows(digest=digests, state=grants.HELD).values("digest")}
+
+    def holds() -> Iterator[Any]:
+        for run, demands, _ in newcomers:
+            for digest, demand in {x.digest: x for x in demands}.items():
+                state = grants.WAITING if digest in held else grants.HELD
+                held.add(digest)
+                columns = {name: getattr(demand, name) for name in Demand.__slots__}
+                yield tables.Hold(execution_id=run.id, path="", state=state, **columns)
+
+    for chunk in chunks(holds(), _AT_ONCE):
+        tables.Hold.objects.bulk_create(chunk)
+
+
+def _keep_references(newcomers: Sequence[Newcomer]) -> None:
+    referring = {x.run: ids for x in newcomers if (ids := references.of_new_run(x.run))}
+    if gone := references.keep_all({run.id: ids for run, ids in referring.items()}):
+        for run in referring:
+            references.refuse_gone(gone, run.inputs, "inputs")
+
+
+def _announce(runs: "list[Execution]") -> None:
+    own = database.connection()
+    due: defaultdict[str, list[Any]] = defaultdict(list)
+    for run in runs:
+        run._state.adding, run._state.db = False, own.alias
+        if run.due_at == 0 and len(work := due[run.queue]) < MAX_WAITING:
+            work.append((run.id, announcements.describe(run.reactor, run.kind, "", run.id)))
+    for queue, work in due.items():
+        own.on_commit(partial(notifiers.for_queue(queue).work_is_due, work))
+
+    def tell_listeners() -> None:
+        for run in runs:
+            events.status_changed(run, status=run.status, previous=None)
+
+    database.after_commit(tell_listeners)

@@ -1,0 +1,64 @@
+"""Changes the executions that a SELECT of ids gives, and waits for none that is locked."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+from uuid import UUID
+
+from django_reactor.storage.db import database, sql, tables
+from django_reactor.storage.db.database import connection
+from django_reactor.storage.db.lookups import Rows
+
+if TYPE_CHECKING:
+    from django_reactor.models import Execution
+
+
+def update(select: str, values: Sequence[object], changes: str) -> int:
+    """Says how many."""
+    if connection().vendor == "postgresql":
+        with database.lone_statement():
+            return sql.write(_as_one_statement(select, changes), values)
+    with database.write_transaction():
+        return len(_lock_and_update(select, values, changes, ()))
+
+
+def update_and_read(
+    select: str, values: Sequence[object], changes: str, new_values: Sequence[object]
+) -> "list[Execution]":
+    """In the order of their ids."""
+    own, model = connection(), tables.Execution
+    if own.vendor != "postgresql":
+        with database.write_transaction():
+            ids = _lock_and_update(select, values, changes, new_values)
+            return Rows(model).filter(id=ids).objects(order_by="id")
+    columns = sql.columns_of(model)
+    statement = f"{_as_one_statement(select, changes)} RETURNING {sql.names(own.vendor, *columns)}"
+    with database.lone_statement():
+        found = rows(statement, [*new_values, *values])
+    return sorted((model.from_db(own.alias, columns, row) for row in found), key=lambda x: x.id)
+
+
+def rows(statement: str, values: Sequence[object]) -> list[Any]:
+    own = connection()
+    with own.cursor() as cursor:
+        cursor.execute(statement, sql.adapted(own, values))
+        return list(cursor.fetchall())
+
+
+def _as_one_statement(select: str, changes: str) -> str:
+    free = f"{select} FOR UPDATE SKIP LOCKED"
+    return f"UPDATE {sql.EXECUTIONS} SET {changes} WHERE id = ANY(ARRAY({free}))"
+
+
+def _lock_and_update(
+    select: str, values: Sequence[object], changes: str, new_values: Sequence[object]
+) -> tuple[UUID, ...]:
+    own = connection()
+    if own.features.has_select_for_update_skip_locked:
+        select += " FOR UPDATE SKIP LOCKED"
+    ids = tuple(x for (x,) in sql.converted(own, tables.Execution, ["id"], rows(select, values)))
+    if ids:
+        sql.write(
+            f"UPDATE {sql.EXECUTIONS} SET {changes} WHERE id IN ({sql.placeholders(len(ids))})",
+            [*new_values, *ids],
+        )
+    return ids
