@@ -12,7 +12,9 @@ pytestmark = pytest.mark.django_db
 
 
 def rows():
-    models = apps.get_app_config("django_reactor").get_models()
+    """In the tables that belong to runs."""
+    everything = apps.get_app_config("django_reactor").get_models()
+    models = [model for model in everything if model.__name__ not in ("Schedule", "Worker")]
     return {model.__name__: count for model in models if (count := model.objects.count())}
 
 

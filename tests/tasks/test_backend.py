@@ -153,6 +153,13 @@ def test_it_waits_for_run_after_and_keeps_its_priority_and_queue():
     assert done(past.enqueue(1)).return_value == 1
 
 
+def test_higher_priorities_go_first():
+    for priority in (-1, 0, 50):
+        jobs.note.using(priority=priority).enqueue(str(priority))
+    drain()
+    assert [effect.name for effect in Effect.objects.order_by("id")] == ["50", "0", "-1"]
+
+
 def test_it_is_enqueued_with_the_caller_s_transaction():
     with transaction.atomic():
         result = jobs.add.enqueue(1)

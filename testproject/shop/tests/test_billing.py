@@ -3,13 +3,13 @@ from unittest.mock import patch
 
 import pytest
 
-from django_reactor import Run
+from django_reactor import Run, start_all
 from django_reactor.definition.timetable import entries
 from django_reactor.models import Execution
 from django_reactor.testing import drain
 from testproject.shop import gateway
 from testproject.shop.models import Product, Subscription
-from testproject.shop.reactors.billing import MonthlyBilling, RenewSubscription
+from testproject.shop.reactors.billing import Dunning, MonthlyBilling, RenewSubscription, unpaid
 
 MARCH, END_OF_MARCH = date(2030, 3, 1), date(2030, 3, 31)
 
@@ -99,3 +99,12 @@ def test_dunning_ends_at_once_on_payment_and_otherwise_suspends_after_a_week(mai
     assert unanswered.refresh().value == "suspended"
     active = Subscription.objects.order_by("pk").values_list("active", flat=True)
     assert list(active) == [True, True, False, True, False]
+
+
+def test_each_customer_s_dunning_takes_its_own_turns(django_user_model, mailoutbox):
+    small = django_user_model.objects.create_user("small", "small@example.com")
+    Subscription.objects.create(customer=small, product=Product.objects.get())
+    start_all(Dunning(subscription=owing, month=MARCH) for owing in unpaid(MARCH))
+    drain()
+    assert len(mailoutbox) == 5
+    assert ["small@example.com"] in [mail.to for mail in mailoutbox[:2]]
