@@ -29,7 +29,8 @@ client.force_login(User.objects.create_superuser("admin"))
 for run in Execution.objects.filter(status="completed"):
     page = f"/admin/django_reactor/execution/{run.id}/"
     assert b"django_reactor/reactor.css" in client.get(page, follow=True).content
-    client.post(page + "undo/", {"post": "yes"})
+    shown = client.get(page + "undo/").text.split('name="shown" value="')[1].split('"')[0]
+    client.post(page + "undo/", {"post": "yes", "shown": shown})
 assert not Group.objects.exists()
 assert finders.find("django_reactor/reactor.css")
 

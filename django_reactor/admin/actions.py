@@ -1,23 +1,25 @@
-"""What staff can do to a run. Each action says what it would do, and does it through `Run`."""
+"""What staff can do to a run. Each action forecasts, acts, and says what came of it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, ClassVar
 
 from django.contrib import messages
+from django.db.models import Q
 from django.utils.translation import gettext as _
 from django.utils.translation import gettext_lazy
 
+from django_reactor.admin import outcomes
+from django_reactor.admin.outcomes import Message, interim
 from django_reactor.admin.visit import Visit
-from django_reactor.client import operations, undoing, upkeep
-from django_reactor.client.run import Run
+from django_reactor.client import deleting, operations, undoing
 from django_reactor.errors import InvalidState, ReactorError
-from django_reactor.inspection import rollback, words
-from django_reactor.inspection.report import MAX_ITEMS, Report
+from django_reactor.inspection import rollback
+from django_reactor.inspection.report import MAX_ITEMS, FailedHook, Report
 from django_reactor.models import Execution, Map
-from django_reactor.state import rules
+from django_reactor.state import rules, stamps
 from django_reactor.state.rules import Objection
-from django_reactor.statuses import AT_REST, FINISHED, Status
+from django_reactor.statuses import Request, Status
 
 if TYPE_CHECKING:
     from django_stubs_ext import StrOrPromise
@@ -34,6 +36,9 @@ _REFUSALS = {
     Objection.NOT_WHOLE: gettext_lazy("Only a completed or halted run can have one part undone."),
     Objection.NOT_AT_REST: gettext_lazy("It has not come to its end."),
     Objection.NO_FAILED_HOOK: gettext_lazy("It has no failed hook."),
+    Objection.HALTING: gettext_lazy("It has been asked to halt already."),
+    Objection.NO_TIMER: gettext_lazy("It is in no sleep, snooze or retry delay."),
+    Objection.UNIT_OUTSTANDING: gettext_lazy("One of its async units has work outstanding."),
     Objection.WORK_OUTSTANDING: gettext_lazy("It has work outstanding."),
     Objection.REFERRED_TO: gettext_lazy(
         "Another run that is unfinished, or can still be undone, refers to it."
@@ -49,12 +54,9 @@ _REFUSALS = {
 class Forecast:
     on_worker: bool = False
     hooks: rollback.Rollback | None = None
-
-
-@dataclass(frozen=True, slots=True)
-class Message:
-    level: int
-    text: str
+    #: What to expect, where that is not what the action's explanation says.
+    note: str = ""
+    failed_hooks: Sequence[FailedHook] = ()
 
 
 class Action:
@@ -67,6 +69,20 @@ class Action:
     asks_for: ClassVar["StrOrPromise"] = ""
     #: The path of the one part that it acts on.
     only: str | None = None
+    may_need_workers: ClassVar[bool] = False
+    #: For one that can be done in bulk: `objection`, for the database.
+    applies_to: ClassVar[Q]
+
+    @property
+    def title(self) -> str:
+        """What a run's history calls it."""
+        return str(self.label)
+
+    def stamp(self, run: Execution) -> str:
+        return stamps.of(run)
+
+    def calls_hooks(self, run: Execution) -> bool:
+        return False
 
     @property
     def permission(self) -> str:
@@ -82,8 +98,13 @@ class Action:
     def forecast(self, run: Execution) -> Forecast:
         return Forecast()
 
-    def perform(self, run: Run, *, on_worker: bool, reason: str) -> Message:
+    def perform(self, run: Execution, *, stamp: str, on_worker: bool, reason: str) -> None:
+        """Only if the run, once it is locked, still has that stamp."""
         raise NotImplementedError
+
+    def outcome(self, run: Execution) -> Message:
+        """From how the run stands afterwards."""
+        return outcomes.of_run(run)
 
 
 class UndoAction(Action):
@@ -94,20 +115,29 @@ class UndoAction(Action):
     )
     asks_for = gettext_lazy("Reason, which is kept with the run")
     objection = staticmethod(rules.why_not_undone)
+    may_need_workers = True
+    applies_to = ~Q(status__in=(Status.FAILED, Status.UNDONE), rollback_failed=False)
+
+    def calls_hooks(self, run: Execution) -> bool:
+        return True
 
     def forecast(self, run: Execution) -> Forecast:
         hooks = rollback.preview(run)
         return Forecast(Report(run).is_executing or hooks.size > MAX_WORK_IN_REQUEST, hooks)
 
-    def perform(self, run: Run, *, on_worker: bool, reason: str) -> Message:
-        run.undo(reason=reason, background=on_worker)
-        if run.execution.token:
-            return Message(messages.INFO, _("Asked to stop at its next step and roll back."))
-        if run.status == Status.ROLLING_BACK:
-            return Message(messages.INFO, _("The rollback was handed to a worker."))
-        if rules.is_over(run.execution):
+    def perform(self, run: Execution, *, stamp: str, on_worker: bool, reason: str) -> None:
+        undoing.undo(
+            run.id, only=self.only, reason=reason, if_status=None, background=on_worker, stamp=stamp
+        )
+
+    def outcome(self, run: Execution) -> Message:
+        if run.token and run.requests & Request.UNDO:
+            return interim(_("Asked to stop at its next step and roll back."))
+        if run.status == Status.ROLLING_BACK and not run.token:
+            return interim(_("The rollback was handed to a worker."))
+        if rules.why_not_undone(run):
             return Message(messages.SUCCESS, _("Undone."))
-        return message_about(run)
+        return outcomes.of_run(run)
 
 
 class UndoPartAction(UndoAction):
@@ -119,6 +149,10 @@ class UndoPartAction(UndoAction):
 
     def __init__(self, only: str) -> None:
         self.only = only
+
+    @property
+    def title(self) -> str:
+        return _("Undo of %s") % self.only
 
     def refusal(self, visit: Visit, run: Execution) -> str:
         if refusal := super().refusal(visit, run):
@@ -133,13 +167,12 @@ class UndoPartAction(UndoAction):
         hooks = rollback.preview(run, self.only)
         return Forecast(rules.may_move(run) or hooks.size > MAX_WORK_IN_REQUEST, hooks)
 
-    def perform(self, run: Run, *, on_worker: bool, reason: str) -> Message:
-        run.undo(only=self.only, reason=reason, background=on_worker)
-        if rules.may_move(run.execution):
-            return Message(messages.INFO, _("The undo of %s was handed to a worker.") % self.only)
-        if rules.is_over(run.execution):
+    def outcome(self, run: Execution) -> Message:
+        if rules.may_move(run) and not run.token:
+            return interim(_("The undo of %s was handed to a worker.") % self.only)
+        if rules.is_over(run):
             return Message(messages.SUCCESS, _("Undone: %s.") % self.only)
-        return message_about(run)
+        return outcomes.of_run(run)
 
 
 class DismissAction(Action):
@@ -151,17 +184,29 @@ class DismissAction(Action):
     permission = "undo"
     objection = staticmethod(rules.why_not_dismissed)
 
-    def perform(self, run: Run, *, on_worker: bool, reason: str) -> Message:
-        run.dismiss(reason)
+    def forecast(self, run: Execution) -> Forecast:
+        return Forecast(failed_hooks=Report(run).failed_hooks)
+
+    def perform(self, run: Execution, *, stamp: str, on_worker: bool, reason: str) -> None:
+        undoing.dismiss(run.id, reason, stamp)
+
+    def outcome(self, run: Execution) -> Message:
+        if run.rollback_failed:
+            return outcomes.of_run(run)
         return Message(messages.SUCCESS, _("Dismissed."))
 
 
 class RecoverAction(Action):
     name, label, confirmation = "recover", gettext_lazy("Recover"), gettext_lazy("Yes, recover")
     explanation = gettext_lazy(
-        "The run carries on from where it stopped. The step that was cut off, or that blocked it, "
-        "runs again. Completed steps do not."
+        "The run carries on from where it stopped, forward or back as it was going. The step or "
+        "hook that was cut off, or that blocked it, runs again. Completed ones do not."
     )
+    may_need_workers = True
+    applies_to = Q(status__in=rules.STUCK, token=None)
+
+    def calls_hooks(self, run: Execution) -> bool:
+        return rules.is_undone_whole(run) or run.round > 0
 
     def objection(self, run: Execution) -> Objection | None:
         if run.status == Status.PAUSED and len(Report(run).interrupts) > MAX_ITEMS:
@@ -170,10 +215,27 @@ class RecoverAction(Action):
         return operations.objection_to_recover(run)
 
     def forecast(self, run: Execution) -> Forecast:
-        return Forecast(belongs_on_worker(run))
+        on_worker = belongs_on_worker(run)
+        if rules.is_undone_whole(run):
+            # An undo that has yet to begin tries even the hooks that were given up on.
+            hooks = rollback.preview(run, resumed=not run.requests & Request.UNDO)
+            note = _("It was rolling back, so this finishes the rollback. It will not complete.")
+        elif asked := Report(run).parts_asked:
+            previews = (rollback.preview(run, path, resumed=True) for path in asked)
+            hooks = rollback.Rollback([item for preview in previews for item in preview.items])
+            note = _("It was undoing %s, so this finishes that.") % ", ".join(asked)
+        else:
+            halts = run.requests & Request.HALT
+            return Forecast(on_worker, note=_("It was asked to halt, and will.") if halts else "")
+        return Forecast(on_worker or hooks.size > MAX_WORK_IN_REQUEST, hooks, note)
 
-    def perform(self, run: Run, *, on_worker: bool, reason: str) -> Message:
-        return message_about(run.recover(background=on_worker))
+    def perform(self, run: Execution, *, stamp: str, on_worker: bool, reason: str) -> None:
+        operations.recover(run.id, background=on_worker, stamp=stamp)
+
+    def outcome(self, run: Execution) -> Message:
+        if rules.why_not_undone(run) and run.status == Status.FAILED:
+            return Message(messages.ERROR, _("Now failed, and rolled back."))
+        return outcomes.of_run(run)
 
 
 class HaltAction(Action):
@@ -183,12 +245,46 @@ class HaltAction(Action):
         "afterwards, but it can still be undone."
     )
     asks_for = UndoAction.asks_for
-    objection = staticmethod(operations.objection_to_halt)
 
-    def perform(self, run: Run, *, on_worker: bool, reason: str) -> Message:
-        if run.halt(reason).status == Status.HALTED:
+    def objection(self, run: Execution) -> Objection | None:
+        is_asked = run.token and run.requests & Request.HALT
+        return operations.objection_to_halt(run) or (Objection.HALTING if is_asked else None)
+
+    def perform(self, run: Execution, *, stamp: str, on_worker: bool, reason: str) -> None:
+        operations.halt(run.id, reason, stamp)
+
+    def outcome(self, run: Execution) -> Message:
+        if run.status == Status.HALTED:
             return Message(messages.SUCCESS, _("Halted."))
-        return Message(messages.INFO, _("Asked to halt at its next step."))
+        if run.requests & Request.HALT:
+            return interim(_("Asked to halt at its next step."))
+        return outcomes.of_run(run)
+
+
+class WakeAction(Action):
+    name, label, confirmation = "wake", gettext_lazy("Wake"), gettext_lazy("Yes, wake")
+    explanation = gettext_lazy(
+        "The run's present sleeps, snoozes and retry delays end now, and it carries on. "
+        "Timeouts and deadlines stay as they are."
+    )
+    permission = "resume"
+
+    def objection(self, run: Execution) -> Objection | None:
+        return None if Report(run).has_timers else Objection.NO_TIMER
+
+    def stamp(self, run: Execution) -> str:
+        # Or it might end the next sleep, which nobody has seen.
+        return stamps.of(run, exact=True)
+
+    def forecast(self, run: Execution) -> Forecast:
+        obstacle = Report(run).obstacle
+        return Forecast(not run.token, note=obstacle and _("It is waiting for %s.") % obstacle)
+
+    def perform(self, run: Execution, *, stamp: str, on_worker: bool, reason: str) -> None:
+        operations.wake(run.id, stamp)
+
+    def outcome(self, run: Execution) -> Message:
+        return interim(_("Woken."))
 
 
 class DeleteAction(Action):
@@ -197,31 +293,18 @@ class DeleteAction(Action):
         "The run and its records are removed. Its work stays, and can no longer be undone. "
         "Its key becomes free to start another run."
     )
-    objection = staticmethod(upkeep.objection_to_delete)
+    objection = staticmethod(deleting.objection)
 
-    def perform(self, run: Run, *, on_worker: bool, reason: str) -> Message:
-        if not upkeep.delete(run.id):
+    def perform(self, run: Execution, *, stamp: str, on_worker: bool, reason: str) -> None:
+        if not deleting.delete(run.id, stamp):
             raise InvalidState(str(_REFUSALS[Objection.WORK_OUTSTANDING]))
-        return Message(messages.SUCCESS, _("Deleted."))
 
 
-ACTIONS = {
-    action.name: action
-    for action in (UndoAction(), DismissAction(), RecoverAction(), HaltAction(), DeleteAction())
-}
+_KINDS = (UndoAction, DismissAction, RecoverAction, WakeAction, HaltAction, DeleteAction)
+ACTIONS = {kind.name: kind() for kind in _KINDS}
 
 
 def belongs_on_worker(run: Execution) -> bool:
     """For going forward. What a worker had may be slow, and may be what killed that worker."""
     large_maps = Map.objects.filter(execution_id=run.id, size__gt=MAX_WORK_IN_REQUEST)
     return not run.in_caller or large_maps.exists()
-
-
-def message_about(run: Run) -> Message:
-    if run.execution.rollback_failed and run.status in FINISHED:
-        return Message(messages.ERROR, _("The rollback is incomplete: a hook failed."))
-    if run.status not in AT_REST:
-        return Message(messages.INFO, _("Handed to a worker."))
-    bad = run.status in (Status.FAILED, *rules.STUCK)
-    text = _("Now %(status)s.") % {"status": words.state(run.status)}
-    return Message(messages.ERROR if bad else messages.SUCCESS, text)

@@ -14,9 +14,14 @@ from django.utils.text import capfirst
 from django.utils.translation import gettext_lazy as _
 
 from django_reactor.admin import markup
+from django_reactor.admin.visit import Visit
+from django_reactor.client import bulk
 from django_reactor.definition import registry
-from django_reactor.inspection import search, words
+from django_reactor.inspection import search
+from django_reactor.inspection.hindsight import Hindsight
+from django_reactor.inspection.report import Report
 from django_reactor.inspection.search import Runs
+from django_reactor.models import Execution
 from django_reactor.statuses import Kind, Status
 
 #: Counting stops here, and so does "select all".
@@ -53,6 +58,17 @@ class RollbackFilter(_Filter):
         return search.with_failed_rollback(runs)
 
 
+class WorkerFilter(_Filter):
+    title, parameter_name = _("worker"), "worker"
+
+    def lookups(self, request: HttpRequest, model_admin: Any) -> Any:
+        self._visit = Visit(model_admin, request)
+        return [("none", _("Stalled, for want of one"))]
+
+    def narrow(self, runs: Runs, value: str) -> Runs:
+        return search.stalled(runs, self._visit.unserved)
+
+
 class AgeFilter(_Filter):
     title, parameter_name = _("start"), "hours"
 
@@ -85,7 +101,8 @@ class ReactorFilter(_Filter):
     def lookups(self, request: HttpRequest, model_admin: Any) -> Any:
         # Runs outlive the code of their reactor, so any name may be asked for.
         asked = [name] if (name := self.value()) and name.isprintable() else []
-        return [(x, x) for x in sorted({*asked, *(plan.name for plan in registry.all_plans())})]
+        plans = (x for x in registry.all_plans() if x.reactor is not bulk.BulkElement)
+        return [(x, x) for x in sorted({*asked, *(plan.name for plan in plans)})]
 
 
 class RunList(ChangeList):
@@ -105,38 +122,36 @@ class RunList(ChangeList):
                 raise IncorrectLookupParameters from None
         found = search.newest(runs, size + 1, one_status="status" in self.params)
         self.result_list = found[:size]
+        hindsight, visit = Hindsight(self.result_list), Visit(self.model_admin, request)
+        fan_outs = search.with_stalled_lanes(self.result_list, visit.unserved)
+        for run in self.result_list:
+            vars(run)["report"] = Report(run, hindsight, visit.unserved, run.id in fan_outs)
         self.newest_link = self.get_query_string() if before else None
         self.older_link = found[size:] and self.get_query_string({BEFORE: str(found[size - 1].id)})
-        self.matching = _count(self.queryset)
-        self.matching_label = _capped(self.matching)
+        self.matching = count(self.queryset)
+        self.matching_label = capped(self.matching)
         self.uncounted = self.matching > MAX_COUNT
         self.result_count = len(self.result_list) if self.uncounted else self.matching
         # Equal, so that the search box states no total of its own.
         self.full_result_count = self.result_count
         self.show_full_result_count = self.can_show_all = self.multi_page = False
         self.show_admin_actions = True
+        self.bulk_query = self.get_query_string() if is_narrowed(self) and self.matching else ""
 
 
-def needing_attention(runs: Runs) -> list[dict[str, Any]]:
-    """Async units are counted too, since nobody else will come for one that is stuck."""
-    groups = [
-        (Status.ABORTED, "status=aborted", _("Their process ended mid-run. Undo or recover.")),
-        (Status.BLOCKED, "status=blocked", _("They need a decision, or a deploy.")),
-        (words.ROLLBACK_FAILED, "rollback=failed", _("A hook failed. Undo tries it again.")),
-    ]
-    cards = []
-    for state, query, advice in groups:
-        failed_rollback = state == words.ROLLBACK_FAILED
-        among = search.with_failed_rollback(runs) if failed_rollback else runs.filter(status=state)
-        count = _count(among)
-        card = {"state": state, "label": words.state(state), "advice": advice, "any": count > 0}
-        cards.append({**card, "count": _capped(count), "query": f"?{query}&units=yes"})
-    return cards
+def report_of(row: Execution) -> Report:
+    return vars(row).get("report") or Report(row)
 
 
-def _count(runs: Runs) -> int:
+def is_narrowed(listing: ChangeList) -> bool:
+    """Whether a search or a filter leaves some runs out."""
+    filters = listing.get_filters_params().keys() - {UnitsFilter.parameter_name}
+    return bool(listing.query.strip() or any(listing.params.get(name) for name in filters))
+
+
+def count(runs: Runs) -> int:
     return runs.order_by().values("id")[: MAX_COUNT + 1].count()
 
 
-def _capped(count: int) -> str:
-    return f"{markup.number(MAX_COUNT)}+" if count > MAX_COUNT else markup.number(count)
+def capped(number: int) -> str:
+    return f"{markup.number(MAX_COUNT)}+" if number > MAX_COUNT else markup.number(number)

@@ -8,15 +8,15 @@ from django.utils.safestring import SafeString
 
 from django_reactor.admin import markup
 from django_reactor.inspection import words
-from django_reactor.inspection.excerpt import Progress
+from django_reactor.inspection.elements import Progress
 from django_reactor.inspection.graph import Graph, Vertex
 from django_reactor.inspection.timeline import TimelineRow
-from django_reactor.statuses import ElementStatus, Status
+from django_reactor.statuses import ElementStatus
 
 # In pixels from the top of a step's row, matching .reactor-node in reactor.css.
 _ARRIVES_AT, _LEAVES_AT, _CORNER = 27, 40, 6
 _TRACK_GAP, _MAX_GUTTER, _MARGIN = 9, 72, 12
-_UNREMARKABLE = ("", "completed", "skipped", "undone", "pending", words.NOT_REACHED)
+_UNREMARKABLE = ("", "completed", "skipped", "undone", "pending", words.NOT_REACHED, words.NO_UNDO)
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,10 +39,16 @@ class Box:
     bar: "Bar | None"
 
     @property
+    def name(self) -> SafeString:
+        return markup.path(self.node.name)
+
+    @property
     def is_open(self) -> bool:
         """What needs looking at is open from the start."""
         progress = self.node.progress
-        has_failures = bool(progress and progress.counts[ElementStatus.FAILED])
+        has_failures = bool(
+            progress and (progress.counts[ElementStatus.FAILED] or progress.failures_inside)
+        )
         return has_failures or self.node.state not in _UNREMARKABLE
 
 
@@ -62,7 +68,7 @@ def picture(graph: Graph) -> Picture:
             names[row] in node.needs,
             _rails_beside(row, rails),
             [picture(child) for child in node.children],
-            bar(node.progress, moving=node.state == Status.RUNNING) if node.progress else None,
+            bar(node.progress) if node.progress else None,
         )
         for row, node in enumerate(graph.nodes)
     ]
@@ -108,7 +114,6 @@ def _rails_beside(row: int, rails: list[Rail]) -> SafeString:
 
 @dataclass(frozen=True, slots=True)
 class Segment:
-    status: str
     state: str
     label: str
     x: str
@@ -121,20 +126,20 @@ class Bar:
     size: str
     segments: list[Segment]
 
+    @property
+    def with_failures_inside(self) -> str:
+        count = len(self.progress.failures_inside)
+        return f"{markup.number(count)} {words.state(words.FAILED_INSIDE)}" if count else ""
 
-def element_state(status: str, *, moving: bool) -> str:
-    return words.UNFINISHED if status == ElementStatus.RUNNING and not moving else status
 
-
-def bar(progress: Progress, *, moving: bool) -> Bar:
+def bar(progress: Progress) -> Bar:
     # One failure among 100,000 must still be visible.
-    weights = {status: max(n / progress.size, 0.01) for status, n in progress.shares.items()}
+    weights = {state: max(n / progress.size, 0.01) for state, n in progress.states.items()}
     segments, x = [], 0.0
-    for status, n in progress.shares.items():
-        width = weights[status] / sum(weights.values())
-        state = element_state(status, moving=moving)
+    for state, n in progress.states.items():
+        width = weights[state] / sum(weights.values())
         label = f"{markup.number(n)} {words.state(state)}"
-        segments.append(Segment(status, state, label, _percent(x), _percent(width)))
+        segments.append(Segment(state, label, _percent(x), _percent(width)))
         x += width
     return Bar(progress, markup.number(progress.size), segments)
 
@@ -142,6 +147,7 @@ def bar(progress: Progress, *, moving: bool) -> Bar:
 @dataclass(frozen=True, slots=True)
 class Span:
     event: TimelineRow
+    path: SafeString
     badge: SafeString
     duration: str
     x: str
@@ -161,6 +167,7 @@ def spans(events: list[TimelineRow]) -> list[Span]:
     return [
         Span(
             event,
+            markup.path(event.path),
             markup.badge(event.status),
             words.duration(event.duration),
             _percent(offset * scale),

@@ -4,20 +4,32 @@ from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
+from django.conf import settings
 from django.contrib import admin
 from django.db import connections, transaction
 from django.http import HttpRequest, HttpResponse
 from django.urls import URLPattern, path
+from django.utils import timezone
 from django.utils.html import format_html
 from django.utils.text import Truncator
 from django.utils.translation import gettext_lazy as _
 
-from django_reactor.admin import changelist, confirmation, markup, pages, resume_form
+from django_reactor.admin import (
+    attention,
+    bulk_page,
+    bulk_question,
+    changelist,
+    confirmation,
+    history,
+    markup,
+    pages,
+    resume_form,
+    staffing,
+)
 from django_reactor.admin.actions import ACTIONS
 from django_reactor.admin.visit import Visit, nonce_context
 from django_reactor.client import upkeep
 from django_reactor.inspection import search, words
-from django_reactor.inspection.report import Report
 from django_reactor.inspection.search import Runs
 from django_reactor.models import Execution
 from django_reactor.statuses import Kind
@@ -28,6 +40,7 @@ else:
     _ModelAdmin = admin.ModelAdmin
 
 _Page = Callable[..., HttpResponse]
+_IN_BULK = ("undo", "recover")
 
 
 def _list_action(verb: str, description: Any) -> Any:
@@ -42,6 +55,10 @@ def _asking(verb: str) -> _Page:
     return partial(confirmation.on_one, action=ACTIONS[verb])
 
 
+def _asking_all(verb: str) -> _Page:
+    return partial(bulk_question.ask, action=ACTIONS[verb])
+
+
 def _has_permission(request: HttpRequest, verb: str) -> bool:
     return request.user.has_perm(f"django_reactor.{verb}_execution")
 
@@ -51,6 +68,7 @@ class ExecutionAdmin(_ModelAdmin):
     list_filter = (
         changelist.StatusFilter,
         changelist.RollbackFilter,
+        changelist.WorkerFilter,
         changelist.AgeFilter,
         changelist.UnitsFilter,
         changelist.ReactorFilter,
@@ -63,10 +81,11 @@ class ExecutionAdmin(_ModelAdmin):
     search_help_text = _("An id or its beginning, a whole key, or a whole correlation id.")
     change_list_template = "django_reactor/admin/list.html"
 
-    actions = ("undo", "dismiss", "recover", "halt", "delete_selected")
+    actions = ("undo", "dismiss", "recover", "wake", "halt", "delete_selected")
     undo = _list_action("undo", _("Undo selected runs"))
     dismiss = _list_action("dismiss", _("Dismiss the failed hooks of selected runs"))
     recover = _list_action("recover", _("Recover selected runs"))
+    wake = _list_action("wake", _("Wake selected runs"))
     halt = _list_action("halt", _("Halt selected runs"))
     delete_selected = _list_action("delete", _("Delete selected runs"))
 
@@ -88,32 +107,40 @@ class ExecutionAdmin(_ModelAdmin):
     def has_change_permission(self, request: HttpRequest, obj: Execution | None = None) -> bool:
         return False
 
+    def get_model_perms(self, request: HttpRequest) -> dict[str, bool]:
+        # The site asks this as it builds its index, and offers an app no other way in.
+        attention.tell_front_page(Visit(self, request))
+        return super().get_model_perms(request)
+
     @admin.display(description=_("run"))
     def run(self, run: Execution) -> str:
         note = _("async unit") if run.kind == Kind.UNIT else Truncator(run.key).chars(32)
         return format_html(
             '{}<span class="reactor-sub"><code>{}</code> {}</span>',
-            *(run.reactor, markup.short_id(run.id), note),
+            *(markup.path(run.reactor), markup.short_id(run.id), note),
         )
 
     @admin.display(description=_("status"))
     def state(self, run: Execution) -> str:
-        return markup.run_badges(run)
+        return markup.run_badges(run, changelist.report_of(run))
 
     @admin.display(description=_("step"))
     def step(self, run: Execution) -> str:
-        report = Report(run)
+        report = changelist.report_of(run)
         why = Truncator(report.why).chars(120)
-        return format_html('<code>{}</code><span class="reactor-sub">{}</span>', report.step, why)
+        return format_html(
+            '<code>{}</code><span class="reactor-sub">{}</span>', markup.path(report.step), why
+        )
 
     @admin.display(description=_("started"))
     def age(self, run: Execution) -> str:
-        moment, age = run.created_at.isoformat(" ", "seconds"), words.age(Report(run).age)
+        local = timezone.localtime(run.created_at) if settings.USE_TZ else run.created_at
+        moment, age = local.isoformat(" ", "seconds"), words.age(changelist.report_of(run).age)
         return format_html('<time datetime="{0}" title="{0}">{1}</time>', moment, age)
 
     @admin.display(description=_("duration"))
     def duration(self, run: Execution) -> str:
-        return words.duration(Report(run).duration)
+        return words.duration(changelist.report_of(run).duration)
 
     def get_queryset(self, request: HttpRequest) -> Runs:
         return search.runs()
@@ -128,23 +155,39 @@ class ExecutionAdmin(_ModelAdmin):
         return search.matching(queryset, text) if text else queryset, False
 
     def changelist_view(self, request: HttpRequest, extra_context: Any = None) -> HttpResponse:
-        Visit(self, request).require("view")
+        visit = Visit(self, request)
+        visit.require("view")
         upkeep.rescue_lost_callers()
-        attention = partial(changelist.needing_attention, self.get_queryset(request))
-        context = {"title": _("Runs"), "attention": attention, **nonce_context(request)}
+        in_bulk = [ACTIONS[verb] for verb in _IN_BULK if visit.may(verb)]
+        context = {
+            "title": _("Runs"),
+            "attention": partial(attention.cards, visit),
+            "in_bulk": [(action, visit.url(f"{action.name}_all")) for action in in_bulk],
+            **nonce_context(request),
+        }
         return super().changelist_view(request, {**context, **(extra_context or {})})
 
     def change_view(self, request: HttpRequest, object_id: str, *_: Any, **__: Any) -> HttpResponse:
         return self._on_run(pages.run_page, request, object_id)
 
     def delete_view(self, request: HttpRequest, object_id: str, *_: Any, **__: Any) -> HttpResponse:
-        return self._on_run(_asking("delete"), request, object_id)
+        return confirmation.on_deletion(Visit(self, request), object_id, ACTIONS["delete"])
+
+    def history_view(
+        self, request: HttpRequest, object_id: str, extra_context: Any = None
+    ) -> HttpResponse:
+        run = Visit(self, request).viewable_run(object_id)
+        history.catch_up(run)
+        return super().history_view(request, str(run.id), extra_context)
 
     def get_urls(self) -> list[URLPattern]:
         of_run: dict[str, _Page] = {"backtrace": pages.backtrace_page, "resume": resume_form.resume}
-        of_run |= {verb: _asking(verb) for verb in ("undo", "dismiss", "recover", "halt")}
+        of_run |= {verb: _asking(verb) for verb in ("undo", "dismiss", "recover", "wake", "halt")}
         patterns = [
             self._path("reactors/", "reactors", self._on_site, pages.reactors_page),
+            self._path("workers/", "workers", self._on_site, staffing.workers_page),
+            self._path("bulk/<uuid:bulk_id>/", "bulk", self._on_site, bulk_page.page),
+            *(self._path(f"all/{x}/", f"{x}_all", self._on_site, _asking_all(x)) for x in _IN_BULK),
             self._path("maps/<uuid:map_id>/", "map", self._on_site, pages.map_page),
             self._path("elements/<int:element_id>/", "element", self._on_site, pages.element_page),
             *(self._path(f"<uuid:run_id>/{x}/", x, self._on_run, of_run[x]) for x in of_run),

@@ -1,15 +1,19 @@
 """The small pieces of HTML that several pages share, and their addresses."""
 
+import re
 from uuid import UUID
 
 from django.contrib.admin import AdminSite
 from django.urls import reverse
 from django.utils.formats import number_format
-from django.utils.html import format_html
+from django.utils.html import format_html, format_html_join
 from django.utils.safestring import SafeString
 
 from django_reactor.inspection import words
+from django_reactor.inspection.report import Report
 from django_reactor.models import Execution
+
+_LONG_NAME = 20
 
 
 def url(site: AdminSite, page: str, *args: object) -> str:
@@ -30,10 +34,25 @@ def badge(state: str) -> SafeString:
     return format_html('<span class="reactor-badge is-{}">{}</span>', state, words.state(state))
 
 
-def run_badges(run: Execution) -> SafeString:
-    if run.rollback_failed:
-        return format_html("{} {}", badge(run.status), badge(words.ROLLBACK_FAILED))
-    return badge(run.status)
+def status_badges(status: str, rollback_failed: bool, *more: str) -> SafeString:
+    states = filter(None, [status, words.ROLLBACK_FAILED * rollback_failed, *more])
+    return format_html_join(" ", "{}", ([badge(state)] for state in states))
+
+
+def run_badges(run: Execution, report: Report | None = None) -> SafeString:
+    report = report or Report(run)
+    stalled = words.STALLED * report.is_stalled
+    return status_badges(run.status, run.rollback_failed, report.pending_request, stalled)
+
+
+def path(text: str) -> SafeString:
+    """A step's path or a reactor's name. It may break after a dot, or a long name's underscore."""
+    pieces = [
+        [piece]
+        for name in re.split(r"(?<=\.)", text)
+        for piece in (re.split(r"(?<=_)", name) if len(name) > _LONG_NAME else [name])
+    ]
+    return format_html_join(SafeString("<wbr>"), "{}", pieces)
 
 
 def number(count: int) -> str:

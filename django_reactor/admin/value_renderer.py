@@ -1,6 +1,7 @@
 """Stored values as HTML: abridged, with rows and runs linked. No secret is ever decrypted."""
 
 import json
+import sys
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
@@ -23,9 +24,18 @@ from django_reactor.codec.tree import tag_of, tagged_nodes
 from django_reactor.models import Execution
 from django_reactor.surroundings import Surroundings
 
-_MAX_ITEMS, _MAX_TEXT, _MAX_DEPTH = 20, 2000, 8
-#: For one whole value, however it is nested.
-_MAX_PARTS = 300
+
+@dataclass(frozen=True, slots=True)
+class _Room:
+    items: int
+    text: int
+    depth: int
+    #: For one whole value, however it is nested.
+    parts: int
+
+
+_ABRIDGED = _Room(items=20, text=2000, depth=8, parts=300)
+_IN_FULL = _Room(items=sys.maxsize, text=sys.maxsize, depth=8, parts=sys.maxsize)
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,17 +53,21 @@ class Deferred:
 class ValueRenderer:
     """The values of one page, whose rows are then looked up with one query for each model."""
 
-    def __init__(self, site: AdminSite, run: Execution) -> None:
+    def __init__(self, site: AdminSite, run: Execution, *, in_full: bool = False) -> None:
+        self._room = _IN_FULL if in_full else _ABRIDGED
+        #: The page that has the next value in full.
+        self._whole = ""
         self._site, self._surroundings = site, Surroundings(run.surroundings)
         self._rows: list[codec.Tree] = []
         self._parts_left = 0
 
-    def html(self, tree: codec.Tree) -> SafeString | Deferred:
-        self._parts_left = _MAX_PARTS
+    def html(self, tree: codec.Tree, page: str = "") -> SafeString | Deferred:
+        """`page` is the one that shows it with `?full=1`, if not this."""
+        self._parts_left, self._whole = self._room.parts, f"{page}?full=1"
         return self._part(tree, None, 0)
 
-    def of_text(self, stored: str) -> SafeString | Deferred | str:
-        return self.html(codec.loads(stored)) if stored else ""
+    def of_text(self, stored: str, page: str = "") -> SafeString | Deferred | str:
+        return self.html(codec.loads(stored), page) if stored else ""
 
     def _part(
         self, value: Any, references: dict[str, codec.Tree] | None, depth: int
@@ -62,24 +76,26 @@ class ValueRenderer:
         self._parts_left -= 1
         if references is None and tag_of(value):
             linked = (x for x in tagged_nodes(value) if tag_of(x) in ("model", "handle"))
-            references = {json.dumps(codec.plain(x)): x for x in islice(linked, _MAX_PARTS)}
+            references = {json.dumps(codec.plain(x)): x for x in islice(linked, _ABRIDGED.parts)}
             value = codec.plain(value)
         is_small_dict = isinstance(value, dict) and len(value) <= 2
         if references and is_small_dict and (node := references.get(json.dumps(value))):
             return self._row(node) if codec.is_row(node) else self._handle(node)
-        if value and isinstance(value, list | dict):
-            return self._collection(value, references, depth)
-        return _scalar(value)
+        if not (value and isinstance(value, list | dict)):
+            return self._scalar(value)
+        if depth == self._room.depth:  # Any deeper, and its columns would have no width.
+            return self._scalar(json.dumps(codec.plain(value) if references is None else value))
+        return self._collection(value, references, depth)
 
     def _collection(
         self, value: list[Any] | dict[str, Any], references: Any, depth: int
     ) -> Deferred:
         shown: list[tuple[str, object]] = []
         for key, item in value.items() if isinstance(value, dict) else enumerate(value):
-            if len(shown) == _MAX_ITEMS or self._parts_left <= 0 or depth == _MAX_DEPTH:
+            if len(shown) == self._room.items or self._parts_left <= 0:
                 break
-            shown.append((str(key)[:_MAX_TEXT], self._part(item, references, depth + 1)))
-        more = _more(_("%s more") % markup.number(n)) if (n := len(value) - len(shown)) else ""
+            shown.append((str(key)[: self._room.text], self._part(item, references, depth + 1)))
+        more = self._more(_("%s more") % markup.number(n)) if (n := len(value) - len(shown)) else ""
         if isinstance(value, dict):
             whole, each = '<dl class="reactor-fields">{}</dl>{}', "<dt>{0}</dt><dd>{1}</dd>"
         else:
@@ -111,7 +127,7 @@ class ValueRenderer:
 
     def _handle(self, node: codec.Tree) -> SafeString:
         if node["kind"] == "failure":
-            return _scalar(node["shown"])
+            return self._scalar(node["shown"])
         if node["kind"] in ("map", "outcomes", "failures"):
             address, label = markup.url(self._site, "map", node["v"]), _("The map's results")
         else:
@@ -119,14 +135,12 @@ class ValueRenderer:
             label = _("Run %s") % markup.short_id(node["v"])
         return format_html('<a href="{}">{}</a>', address, label)
 
+    def _scalar(self, value: object) -> SafeString:
+        if not isinstance(value, str) or not value:
+            return format_html('<code class="reactor-literal">{}</code>', json.dumps(value))
+        shown, rest = value[: self._room.text], len(value) - self._room.text
+        more = self._more(_("%s more characters") % markup.number(rest)) if rest > 0 else ""
+        return format_html('<code class="reactor-text">{}</code>{}', shown, more)
 
-def _scalar(value: object) -> SafeString:
-    if not isinstance(value, str) or not value:
-        return format_html('<code class="reactor-literal">{}</code>', json.dumps(value))
-    rest = len(value) - _MAX_TEXT
-    more = _more(_("%s more characters") % markup.number(rest)) if rest > 0 else ""
-    return format_html('<code class="reactor-text">{}</code>{}', value[:_MAX_TEXT], more)
-
-
-def _more(text: str) -> SafeString:
-    return format_html(' <span class="reactor-quiet">… {}</span>', text)
+    def _more(self, text: str) -> SafeString:
+        return format_html(' <a class="reactor-more" href="{}">… {}</a>', self._whole, text)

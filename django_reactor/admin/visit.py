@@ -1,6 +1,8 @@
 """One request to one admin site, which is what every page needs to know."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import django
@@ -13,10 +15,11 @@ from django.utils.translation import gettext as _
 from django_reactor.admin import markup
 from django_reactor.client import upkeep
 from django_reactor.inspection import search
+from django_reactor.inspection.fleet import Fleet, _live_workers, survey
 from django_reactor.models import Execution
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Visit:
     admin: "ModelAdmin[Execution]"
     request: HttpRequest
@@ -24,6 +27,33 @@ class Visit:
     @property
     def site(self) -> AdminSite:
         return self.admin.admin_site
+
+    @property
+    def runs(self) -> search.Runs:
+        return self.admin.get_queryset(self.request)
+
+    @property
+    def fleet(self) -> Fleet:
+        """Looked at once for a request, however many parts of its page ask."""
+        known = vars(self.request)
+        found: Fleet = known.get("reactor_fleet") or known.setdefault("reactor_fleet", survey())
+        return found
+
+    @cached_property
+    def unserved(self) -> list[str]:
+        return [queue.name for queue in self.fleet.unserved]
+
+    def without_workers(self, queues: Collection[str]) -> list[str]:
+        workers = _live_workers(sorted(queues)) if queues else ()
+        return sorted(set(queues).difference(*(worker.queues for worker in workers)))
+
+    def number(self, name: str) -> int | None:
+        """From the query string."""
+        if not (text := self.request.GET.get(name)):
+            return None
+        if not text.isdecimal() or len(text) > 18:
+            raise Http404(_("%s must be a whole number.") % name)
+        return int(text)
 
     def url(self, page: str, *args: object) -> str:
         return markup.url(self.site, page, *args)
@@ -38,7 +68,7 @@ class Visit:
     def viewable_run(self, run_id: object) -> Execution:
         self.require("view")
         upkeep.rescue_lost_callers()
-        runs = self.admin.get_queryset(self.request).defer(None)
+        runs = self.runs.defer(None)
         found = list(runs.filter(search.with_id_prefix(str(run_id)))[:2])
         if len(found) != 1:
             raise Http404(_("No run has this id. It may have been pruned."))

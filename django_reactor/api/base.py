@@ -16,6 +16,7 @@ from rest_framework import status
 from rest_framework.exceptions import APIException
 from rest_framework.pagination import BasePagination
 from rest_framework.parsers import BaseParser, FormParser, MultiPartParser
+from rest_framework.renderers import BrowsableAPIRenderer
 from rest_framework.response import Response
 from rest_framework.viewsets import GenericViewSet
 
@@ -63,6 +64,16 @@ class BaseViewSet(GenericViewSet[Any]):
 
     def dispatch(self, request: HttpRequest, *args: Any, **kwargs: Any) -> HttpResponseBase:
         return refusal_of_length(request) or super().dispatch(request, *args, **kwargs)
+
+    def http_method_not_allowed(self, request: Any, *args: Any, **kwargs: Any) -> Any:
+        """A browser has to GET a form before it can POST it."""
+        is_browsing = isinstance(request.accepted_renderer, BrowsableAPIRenderer)
+        if is_browsing and request.method == "GET":
+            return self.form_page()
+        return super().http_method_not_allowed(request, *args, **kwargs)
+
+    def form_page(self) -> Response:
+        return Response({"detail": "Nothing has been done yet. POST the form below."})
 
     def handle_exception(self, exc: Exception) -> Response:
         if isinstance(exc, InvalidState | KeyConflict):

@@ -15,6 +15,7 @@ from rest_framework.settings import api_settings
 
 from django_reactor.api import access
 from django_reactor.api.access import Gate
+from django_reactor.api.parsers import BoundedJSONParser
 from django_reactor.client.reactor import first_key_used
 from django_reactor.codec.failures import readable
 from django_reactor.definition.inputs.fields import Inputs
@@ -27,6 +28,8 @@ Errors = dict[str, list[str]]
 
 _KEY_HEADER, _MAX_KEY_LENGTH = "Idempotency-Key", 255
 _QUOTED = re.compile(r'\s*"((?:[^"\\]|\\["\\])*)"\s*')
+#: Malformed or not. But "[urgent] call back" is an item.
+_MEANT_AS_LIST = re.compile(r"""\[(\s*["'\[{]|.*\]$)""", re.DOTALL)
 _MOST_FIELDS, _MOST_MESSAGES = 100, 20
 #: That a row is missing, or what a validator says after reading one.
 _ABOUT_A_ROW = re.compile(r"has this primary key\.$|(^|: )(Value error|Assertion failed), ")
@@ -88,16 +91,28 @@ def _as_user(shape: Shape, data: Any, gate: Gate) -> Iterator[Any]:
 
 
 def _from_form(shape: Shape, form: QueryDict) -> dict[str, Any]:
-    """A blank field counts as left out, and a list is given by repeating its field."""
+    """A blank field counts as left out, and a list is given as JSON or by repeating its field."""
     data: dict[str, Any] = {}
     for name, texts in form.lists():
         if name.lstrip().startswith("{"):
             # As from `curl -d`. It must not pass for a blank field, nor be quoted as a name.
             raise ParseError("This form looks like JSON. Send Content-Type: application/json.")
         if name != "csrfmiddlewaretoken" and (given := [text for text in texts if text != ""]):
-            is_list = any(kind.get("type") == "array" for kind in shape.fields.get(name, ()))
-            data[name] = given if is_list else given[-1]
+            data[name] = _from_texts(
+                name, given, [x.get("type") for x in shape.fields.get(name, ())]
+            )
     return data
+
+
+def _from_texts(name: str, texts: list[Any], types: list[object]) -> Any:
+    text = texts[0].strip() if len(texts) == 1 and isinstance(texts[0], str) else ""
+    is_list = "array" in types and _MEANT_AS_LIST.match(text)
+    if is_list or ("object" in types and "string" not in types and text.startswith("{")):
+        try:
+            return BoundedJSONParser().read(text)
+        except ParseError as error:
+            raise ValidationError({name: [error.detail]}) from None
+    return texts if "array" in types else texts[-1]
 
 
 def _errors_for_a_stranger(plan: Plan, gate: Gate, data: Any, errors: Errors) -> Errors:

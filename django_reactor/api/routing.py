@@ -5,18 +5,14 @@ from urllib.parse import quote
 from django.urls import URLPattern, path
 
 from django_reactor.api import access
-from django_reactor.api.views import ReactorViewSet, RunViewSet
-
-_ACTIONS = {
-    **dict.fromkeys(("steps", "elements"), "get"),
-    **dict.fromkeys(("resume", "undo", "dismiss", "halt", "wake"), "post"),
-}
+from django_reactor.api.views import ACTIONS, ReactorViewSet, RootViewSet, RunViewSet
 
 
 def routes(
     reactors: type[ReactorViewSet] = ReactorViewSet, runs: type[RunViewSet] = RunViewSet
 ) -> list[URLPattern]:
     return [
+        path("", RootViewSet.route("get", "root"), name="root"),
         path("reactors/", reactors.route("get", "list"), name="reactor-list"),
         # A route of its own gives each reactor a typed operation in the OpenAPI document.
         *(
@@ -29,6 +25,6 @@ def routes(
         path("runs/<str:id>/", runs.route("get", "retrieve"), name="run-detail"),
         *(
             path(f"runs/<str:id>/{action}/", runs.route(method, action), name=f"run-{action}")
-            for action, method in _ACTIONS.items()
+            for action, method in ACTIONS.items()
         ),
     ]

@@ -262,5 +262,7 @@ def input_form(plan: Plan) -> serializers.Serializer[Any]:
     form = EmptySerializer()
     for name, kinds in shape_of(plan.inputs.validator).fields.items():
         style = {"input_type": "password"} if any(map(is_secret, kinds)) else {}
-        form.fields[name] = serializers.CharField(required=False, style=style)
+        is_nested = any(kind.get("type") in ("array", "object") for kind in kinds)
+        hint = "As JSON." if is_nested else None
+        form.fields[name] = serializers.CharField(required=False, style=style, help_text=hint)
     return form

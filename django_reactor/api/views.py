@@ -5,6 +5,7 @@ from typing import Any
 from uuid import UUID
 
 from django.db.models import QuerySet
+from rest_framework import status
 from rest_framework.exceptions import NotFound, ValidationError
 from rest_framework.request import Request
 from rest_framework.response import Response
@@ -22,7 +23,23 @@ from django_reactor.errors import InputError
 from django_reactor.inspection.json_schema import shape_of
 from django_reactor.models import ElementOutcome, Execution, Interrupt, StepRecord
 
+#: Each with its method.
+ACTIONS = {
+    **dict.fromkeys(("steps", "elements"), "get"),
+    **dict.fromkeys(("resume", "undo", "dismiss", "halt", "wake"), "post"),
+}
 _PERMISSIONS = {"steps": "view", "elements": "view", "dismiss": "undo", "wake": "resume"}
+
+
+class RootViewSet(BaseViewSet):
+    """Where the reactors and the runs are."""
+
+    schema = None
+    #: The browsable API asks for one.
+    serializer_class = serializers.EmptySerializer
+
+    def root(self, request: Request, **kwargs: Any) -> Response:
+        return Response({"reactors": self.link("reactor-list"), "runs": self.link("run-list")})
 
 
 class ReactorViewSet(BaseViewSet):
@@ -82,6 +99,7 @@ class RunViewSet(BaseViewSet):
         "undo": serializers.UndoSerializer,
         "dismiss": serializers.DismissSerializer,
         "halt": serializers.HaltSerializer,
+        "wake": serializers.EmptySerializer,
     }
     filter_classes: dict[str, type[listing.Filter]] = {
         "list": listing.RunFilter,
@@ -115,6 +133,23 @@ class RunViewSet(BaseViewSet):
             allowed = access.has_permission(request, verb)
         if not allowed:
             self.permission_denied(request)
+
+    def form_page(self) -> Response:
+        if self.operation != "resume":  # Which would tell anyone whether the run exists.
+            self.get_object()
+        return super().form_page()
+
+    def get_extra_action_url_map(self) -> dict[str, str]:
+        """The browsable API's menu on a run's pages: what this user may do there."""
+        if "id" not in self.kwargs or self.response.status_code == status.HTTP_404_NOT_FOUND:
+            return {}
+        links = {"Run": self.link("run-detail", id=self.kwargs["id"])}
+        for action in ACTIONS:
+            verb = _PERMISSIONS.get(action, action)
+            # An interrupt may have permissions of its own.
+            if action == "resume" or access.has_permission(self.request, verb):
+                links[action.capitalize()] = self.link(f"run-{action}", id=self.kwargs["id"])
+        return links
 
     def get_queryset(self) -> QuerySet[Execution]:
         """Every run that can be reached. A subclass may narrow it, for all actions at once."""

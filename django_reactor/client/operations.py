@@ -15,7 +15,7 @@ from django_reactor.engine import deploys, run_rows
 from django_reactor.engine.bodies import runner
 from django_reactor.engine.execute import execute_in_caller
 from django_reactor.errors import CodeMismatch, InvalidState, RunNotFound, WaitTimeout
-from django_reactor.state import parts, rules
+from django_reactor.state import parts, rules, stamps
 from django_reactor.statuses import FINISHED, Kind, Request, Status
 from django_reactor.storage.db import clock, database
 from django_reactor.storage.interrupts import interrupts
@@ -50,38 +50,41 @@ def objection_to_recover(run: "Execution") -> rules.Objection | None:
     return rules.why_not_recovered(run, paused_in_vain=deploys.is_paused_in_vain(run))
 
 
-def recover(run_id: UUID, *, background: bool) -> Failure | None:
-    def ask(run: "Execution") -> bool:
-        if objection := objection_to_recover(run):
-            raise InvalidState(objection.message(run, "recovered"))
-        plan = run_rows.plan_of(run)
-        try:
-            outline = deploys.outline_accepting_losses(run, plan)
-        except CodeMismatch as error:
-            raise InvalidState(str(error)) from None
-        lanes.unpark(run.id)
-        for path in deploys.lost_interrupts(run, plan):
-            interrupts.close(run.id, path)
-        status = (Status.ROLLING_BACK if run.ending else Status.QUEUED).value
-        # Why it is being undone outlasts a crash, but not a block, which took its place.
-        reason = run.reason if run.ending and run.status != Status.BLOCKED else ""
-        if parts.is_pending(outline):
-            _, newest = parts.asked(failed_hooks.requests_for_parts(run.id))[-1]
-            status, reason = newest.status, newest.reason
-        requests.change(
-            run,
-            status=status,
-            failure=run.failure if run.ending else "",
-            requests=run.requests & int(Request.HALT | Request.UNDO),
-            outline=outline,
-            reason=reason,
-            waiting_for="",
-            crashes=0,
-            stranded_at=None,
-        )
-        return True
+def recover(run_id: UUID, *, background: bool, stamp: str | None = None) -> Failure | None:
+    return operate("recover()", run_id, ask_to_recover, background=background, stamp=stamp)
 
-    return operate("recover()", run_id, ask, background=background)
+
+def ask_to_recover(run: "Execution") -> bool:
+    if objection := objection_to_recover(run):
+        raise InvalidState(objection.message(run, "recovered"))
+    plan = run_rows.plan_of(run)
+    try:
+        outline = deploys.outline_accepting_losses(run, plan)
+    except CodeMismatch as error:
+        raise InvalidState(str(error)) from None
+    lanes.unpark(run.id)
+    for path in deploys.lost_interrupts(run, plan):
+        interrupts.close(run.id, path)
+    status = (Status.ROLLING_BACK if run.ending else Status.QUEUED).value
+    # Why it is being undone or halted outlasts a crash, but not a block, which took its place.
+    is_stopping = run.ending or run.requests & (Request.HALT | Request.UNDO)
+    reason = run.reason if is_stopping and run.status != Status.BLOCKED else ""
+    if parts.is_pending(outline):
+        _, newest = parts.asked(failed_hooks.requests_for_parts(run.id))[-1]
+        status, reason = newest.status, newest.reason
+    requests.change(
+        run,
+        status=status,
+        failure=run.failure if run.ending else "",
+        termination=run.termination if is_stopping else "",
+        requests=run.requests & int(Request.HALT | Request.UNDO),
+        outline=outline,
+        reason=reason,
+        waiting_for="",
+        crashes=0,
+        stranded_at=None,
+    )
+    return True
 
 
 def objection_to_halt(run: "Execution") -> rules.Objection | None:
@@ -90,15 +93,18 @@ def objection_to_halt(run: "Execution") -> rules.Objection | None:
     return rules.why_not_halted(run, element_failed=failed)
 
 
-def halt(run_id: UUID, reason: str) -> None:
+def halt(run_id: UUID, reason: str, stamp: str | None = None) -> None:
     def ask() -> None:
         # An executor releases its own holds.
         if requests.row(run_id).filter(token=None, has_holds=True).exists():
             holds.lock_keys_first(holds.of_run(run_id))
-        run = locked(run_id)
+        run = locked(run_id, stamp)
         if objection := objection_to_halt(run):
             raise InvalidState(objection.message(run, "halted"))
-        requests.change(run, requests=run.requests | int(Request.HALT), reason=readable(reason))
+        first = run.reason if run.requests & Request.HALT else ""
+        requests.change(
+            run, requests=run.requests | int(Request.HALT), reason=first or readable(reason)
+        )
         if run.token:
             requests.ask(run, Request.HALT)
         else:
@@ -110,9 +116,9 @@ def halt(run_id: UUID, reason: str) -> None:
     database.transact(ask)
 
 
-def wake(run_id: UUID) -> None:
+def wake(run_id: UUID, stamp: str | None = None) -> None:
     def end_timers() -> None:
-        if not rules.has_ended(locked(run_id)):
+        if not rules.has_ended(locked(run_id, stamp)):
             timers.end_now(run_id)
 
     transact_for_caller(end_timers)
@@ -159,7 +165,12 @@ def wait(run_id: UUID, queue: str, timeout: float | None) -> "Execution":
 
 
 def operate(
-    call: str, run_id: UUID, ask: Callable[["Execution"], bool], *, background: bool
+    call: str,
+    run_id: UUID,
+    ask: Callable[["Execution"], bool],
+    *,
+    background: bool,
+    stamp: str | None = None,
 ) -> Failure | None:
     """Let `ask` change the locked run. If it says that there is work, find it an executor."""
     if not background:
@@ -171,6 +182,7 @@ def operate(
         run = locked(run_id)
         if run.token == lease["token"]:
             return run  # An earlier try was committed, and only its acknowledgement was lost.
+        stamps.require(run, stamp)
         if not ask(run):
             return None
         if background or run.token:
@@ -195,5 +207,8 @@ def rescue_if_lapsed(run: "Execution") -> bool:
     return lapsed
 
 
-def locked(run_id: UUID) -> "Execution":
-    return requests.lock(run_id, whole=True) or get(run_id)
+def locked(run_id: UUID, stamp: str | None = None) -> "Execution":
+    """With a `stamp`, it raises `stamps.Changed` unless the run is still as that was taken."""
+    run = requests.lock(run_id, whole=True) or get(run_id)
+    stamps.require(run, stamp)
+    return run

@@ -59,13 +59,7 @@ def resume(
     if not background:
         database.refuse_transaction("resume()", operations.WAY_OUT)
     plan, step = definition_of(run, pending(run, path, expected))
-    try:
-        with RequestUser.being(user) if user else nullcontext():
-            stored = Surroundings(run.surroundings).call(
-                lambda: codec.dumps(codec.encode(step.payload.validate(payload), "payload"))
-            )
-    except UnstorableValue as error:
-        raise InputError({"payload": [str(error)]}, "payload") from None
+    stored = _validated(run, step, payload, user)
 
     def ask(run: "Execution") -> bool:
         interrupt = pending(run, path, expected)
@@ -93,6 +87,28 @@ def resume(
         return False
 
     return operations.operate("resume()", run_id, ask, background=background)
+
+
+def has_had(run: "Execution", path: str, payload: object, user: object) -> bool:
+    """Whether this very payload is the one that the interrupt was resumed with."""
+    interrupt = reached(run.id, path)
+    if not (interrupt and interrupt.payload):
+        return False
+    try:
+        stored = _validated(run, definition_of(run, interrupt)[1], payload, user)
+    except InputError:
+        return False
+    return codec.same(codec.loads(stored), codec.loads(interrupt.payload))
+
+
+def _validated(run: "Execution", step: InterruptDefinition, payload: object, user: object) -> str:
+    try:
+        with RequestUser.being(user) if user else nullcontext():
+            return Surroundings(run.surroundings).call(
+                lambda: codec.dumps(codec.encode(step.payload.validate(payload), "payload"))
+            )
+    except UnstorableValue as error:
+        raise InputError({"payload": [str(error)]}, "payload") from None
 
 
 def deliver(

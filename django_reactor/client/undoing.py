@@ -31,6 +31,7 @@ def undo(
     reason: str,
     if_status: str | Iterable[str] | None,
     background: bool,
+    stamp: str | None = None,
 ) -> Failure | None:
     reason, allowed = _checked_reason(reason), _checked_statuses(if_status)
     if only is not None:
@@ -41,10 +42,10 @@ def undo(
             wanted = " or ".join(allowed) or "any of if_status"
             raise InvalidState(f"Run {run.id} is {run.status}, not {wanted}, so it was not undone.")
         if only is None:
-            return _ask_for_all(run, reason, background=background)
+            return ask_for_all(run, reason, background=background)
         return _ask_for_part(run, only, reason)
 
-    return operations.operate("undo()", run_id, ask, background=background)
+    return operations.operate("undo()", run_id, ask, background=background, stamp=stamp)
 
 
 def check_part(run: "Execution", path: str) -> None:
@@ -62,12 +63,12 @@ def check_part(run: "Execution", path: str) -> None:
         raise error(f"{map_path!r} has no element {index} in this run. Indexes begin at 0.")
 
 
-def dismiss(run_id: UUID, reason: str) -> None:
+def dismiss(run_id: UUID, reason: str, stamp: str | None = None) -> None:
     if not (reason := _checked_reason(reason)).strip():
         raise InputError.about("reason")("Say how the failed hooks were settled.")
 
     def settle() -> None:
-        run = operations.locked(run_id)
+        run = operations.locked(run_id, stamp)
         if objection := rules.why_not_dismissed(run):
             raise InvalidState(objection.message(run, "dismissed"))
         failed_hooks.dismiss(run, reason)
@@ -76,7 +77,7 @@ def dismiss(run_id: UUID, reason: str) -> None:
     operations.transact_for_caller(settle)
 
 
-def _ask_for_all(run: "Execution", reason: str, *, background: bool) -> bool:
+def ask_for_all(run: "Execution", reason: str, *, background: bool) -> bool:
     if rules.why_not_undone(run):
         return False
     # What blocked it, or why it was halted long ago, is not why it is rolled back.

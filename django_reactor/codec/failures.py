@@ -3,6 +3,7 @@
 import json
 from collections.abc import Callable, Iterable
 from functools import partial
+from itertools import starmap
 from typing import Any
 
 from django_reactor import codec
@@ -39,11 +40,7 @@ def capture(error: BaseException, secrets: Iterable[str] = ()) -> Failure:
     failure.exception = error
     # A caller may raise the failure, and whatever reports that prints its cause.
     failure.__cause__ = stand_in(error, mask) if mask else error
-    frames, failure.frames_omitted = backtrace.capture(error)
-    failure.backtrace = [
-        backtrace.Frame(f.file, f.line, f.function, mask.readable(f.source), f.exception_class)
-        for f in frames
-    ]
+    failure.backtrace, failure.frames_omitted = backtrace.capture(error, mask.readable)
     return failure
 
 
@@ -59,6 +56,8 @@ def dumps(failure: Failure, *, backtrace: bool = True) -> str:
         data = None
     frames = [frame.parts() for frame in failure.backtrace] if backtrace else []
     stored |= {"reason": str(failure.reason), "data": data, "retry": bool(failure.retry)}
+    if backtrace and (links := getattr(failure.backtrace, "links", None)):
+        stored["chain"] = links
     return json.dumps({**stored, "frames": frames, "omitted": failure.frames_omitted})
 
 
@@ -67,7 +66,9 @@ def loads(text: str, show: Callable[[Tree], Any] = codec.show) -> Failure:
     failure = Failure(stored["reason"], stored["retry"], data=show(stored["data"]))
     for name in _PLAIN_FIELDS:
         setattr(failure, name, stored[name])
-    failure.backtrace = [backtrace.Frame(*parts) for parts in stored["frames"]]
+    failure.backtrace = backtrace.Backtrace(
+        starmap(backtrace.Frame, stored["frames"]), starmap(backtrace.Link, stored.get("chain", ()))
+    )
     failure.frames_omitted = stored["omitted"]
     return failure
 

@@ -2,14 +2,16 @@
 
 import linecache
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import dropwhile
 from pathlib import Path
 from traceback import walk_tb
-from typing import Self
+from types import CodeType
+from typing import NamedTuple, Self
 
 MAX_FRAMES = 100
 MAX_SOURCE_LENGTH = 200
+MAX_LINKS, MAX_MESSAGE_LENGTH = 20, 500
 _PACKAGE = f"{Path(__file__).parents[1]}{os.sep}"
 
 
@@ -38,22 +40,63 @@ class Frame(str):
         return type(self), self.parts()
 
 
-def capture(error: BaseException) -> tuple[list[Frame], int]:
-    """The frames, first cause first, and how many were left out of their middle."""
-    places = [
-        (frame.f_code, line, type(link).__name__)
-        for link in reversed(list(chain(error)))
-        for frame, line in walk_tb(link.__traceback__)
-    ]
+class Link(NamedTuple):
+    """One exception of a chain. One that was never raised has no frames."""
+
+    exception_class: str
+    message: str
+    #: How many of the backtrace's frames are its own, and how many were left out of their middle.
+    frames: int
+    omitted: int
+    #: How many exceptions were left out before it.
+    skipped: int = 0
+
+    def __str__(self) -> str:
+        return f"{self.exception_class}: {self.message}" if self.message else self.exception_class
+
+
+class Backtrace(list[Frame]):
+    """Frames, first cause first, with the exceptions that they belong to if there are several."""
+
+    def __init__(self, frames: Iterable[Frame] = (), links: Iterable[Link] = ()) -> None:
+        super().__init__(frames)
+        self.links = list(links)
+
+
+def capture(error: BaseException, readable: Callable[[object], str]) -> tuple[Backtrace, int]:
+    """Also says how many frames were left out. Each exception keeps both ends of its own."""
+    errors = list(chain(error))[::-1]
+    stacks = [_places(link) for link in errors]
+    total, skipped = sum(map(len, stacks)), max(0, len(errors) - MAX_LINKS)
+    middle = slice(MAX_LINKS // 2, MAX_LINKS // 2 + skipped)
+    del errors[middle], stacks[middle]
+    most, found = _fair_share([len(stack) for stack in stacks]), Backtrace()
+    for place, (link, stack) in enumerate(zip(errors, stacks, strict=True)):
+        name, omitted = type(link).__name__, max(0, len(stack) - most)
+        del stack[most // 2 : most // 2 + omitted]
+        for code, line in stack:
+            source = readable(_source(code.co_filename, line))
+            found.append(Frame(code.co_filename, line or 0, code.co_name, source, name))
+        if len(errors) > 1:
+            message, gap = readable(link)[:MAX_MESSAGE_LENGTH], skipped * (place == middle.start)
+            found.links.append(Link(name, message, len(stack), omitted, gap))
+    return found, total - len(found)
+
+
+def _places(error: BaseException) -> list[tuple[CodeType, int]]:
+    places = [(frame.f_code, line) for frame, line in walk_tb(error.__traceback__)]
     # The engine's way to a step says nothing about why that step failed.
-    places = list(dropwhile(lambda place: is_ours(place[0].co_filename), places)) or places
-    omitted = max(0, len(places) - MAX_FRAMES)
-    del places[MAX_FRAMES // 2 : MAX_FRAMES // 2 + omitted]
-    frames = [
-        Frame(code.co_filename, line or 0, code.co_name, _source(code.co_filename, line), raised)
-        for code, line, raised in places
-    ]
-    return frames, omitted
+    return list(dropwhile(lambda place: is_ours(place[0].co_filename), places)) or places
+
+
+def _fair_share(sizes: list[int]) -> int:
+    """The most frames that each may keep, if the short ones leave their room to the long."""
+    room = MAX_FRAMES
+    for served, size in enumerate(sorted(sizes)):
+        if size > (share := room // (len(sizes) - served)):
+            return share
+        room -= size
+    return MAX_FRAMES
 
 
 def is_ours(file: str) -> bool:

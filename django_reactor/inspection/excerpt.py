@@ -1,64 +1,25 @@
 """The part of a run's journal that one page shows: the run's own, or one map element's."""
 
-from collections import Counter
-from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
-from uuid import UUID
 
-from django.db.models import Count, QuerySet
+from django.db.models import QuerySet
 
 from django_reactor import codec
 from django_reactor.definition.plan import Plan, construct_class
 from django_reactor.engine import run_rows
 from django_reactor.errors import CodeMismatch
 from django_reactor.inspection.descent import Level
+from django_reactor.inspection.elements import Progress, progress_of_maps
 from django_reactor.models import ElementOutcome, Execution, StepRecord
 from django_reactor.state import history
 from django_reactor.state.history import STARTED, SUCCESSES
 from django_reactor.state.record import COLUMNS, Record
-from django_reactor.statuses import ElementStatus
 from django_reactor.storage.interrupts import interrupts
-from django_reactor.storage.maps import maps
 from django_reactor.storage.runs import queries
 
 _MAX_KEPT = 100
-# As a bar shows them, from left to right.
-_ORDER = (
-    *(ElementStatus.SUCCEEDED, ElementStatus.UNDONE, ElementStatus.FAILED, ElementStatus.HALTED),
-    *(ElementStatus.RUNNING, ElementStatus.PENDING, ElementStatus.NEVER_STARTED),
-)
-
-
-@dataclass(frozen=True, slots=True)
-class Progress:
-    map_id: UUID
-    path: str
-    counts: Counter[str] = field(default_factory=Counter)
-
-    @property
-    def size(self) -> int:
-        return self.counts.total()
-
-    @property
-    def ended(self) -> int:
-        to_come = (ElementStatus.PENDING, ElementStatus.RUNNING, ElementStatus.NEVER_STARTED)
-        return self.size - sum(self.counts[status] for status in to_come)
-
-    @property
-    def shares(self) -> dict[str, int]:
-        """The number of elements in each status that has any."""
-        return {status.value: self.counts[status] for status in _ORDER if self.counts[status]}
-
-
-def progress_of_maps(run_id: UUID, paths: Iterable[str]) -> dict[str, Progress]:
-    """By path, with one query for all of them."""
-    found = {(map_id := maps.map_id(run_id, path)): Progress(map_id, path) for path in paths}
-    groups = ElementOutcome.objects.filter(map_id__in=found).values_list("map_id", "status")
-    for map_id, status, count in groups.annotate(Count("status")):
-        found[map_id].counts[status] = count
-    return {progress.path: progress for progress in found.values()}
 
 
 #: A record with the id of its row. One that is still in flight has none.
@@ -104,7 +65,7 @@ class Excerpt:
     def maps(self) -> dict[str, Progress]:
         openings = (record for _, record in self.records if record.status == STARTED)
         begun = [record.path for record in openings if construct_class(record.kind).has_elements]
-        return progress_of_maps(self.run.id, begun)
+        return progress_of_maps(self.run, begun)
 
     @cached_property
     def kept_payloads(self) -> list[str]:
@@ -113,6 +74,12 @@ class Excerpt:
             return []
         kept = interrupts.kept(self.run.id).filter(path__startswith=self.prefix)
         return list(kept.values_list("path", flat=True)[:_MAX_KEPT])
+
+    @property
+    def succeeded(self) -> set[str]:
+        return {
+            x.path for _, x in self.records if x.action == history.RUN and x.status in SUCCESSES
+        }
 
     @property
     def results(self) -> dict[str, codec.Tree]:

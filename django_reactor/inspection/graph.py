@@ -10,9 +10,11 @@ from django_reactor import codec
 from django_reactor.definition.plan import Construct, Plan
 from django_reactor.engine.unit_results import UNIT
 from django_reactor.inspection.descent import Level, RecordedStep
-from django_reactor.inspection.excerpt import Excerpt, Progress
+from django_reactor.inspection.elements import Progress
+from django_reactor.inspection.excerpt import Excerpt
 from django_reactor.inspection.words import (
     DISMISSED,
+    NO_UNDO,
     NOT_REACHED,
     PAYLOAD_KEPT,
     RETRYING,
@@ -151,12 +153,24 @@ def _state_in_rollback(vertex: Vertex, excerpt: Excerpt, recorded: RecordedStep)
         # What failed goes on saying so once it has been compensated.
         last = recorded.history.last()
         was_waiting = last and last.status in (STARTED, SNOOZED)
-        return Status.UNDONE if action == UNDO or was_waiting else None
+        if action != UNDO and not was_waiting:
+            return None
+        return NO_UNDO if recorded.traits.nests and _left_its_work(vertex) else Status.UNDONE
     if hook.status == FAILED and hook.wake_at is None:
         return ROLLBACK_FAILED
     if excerpt.run.status in FINISHED and rules.may_move(excerpt.run):
         return Status.ROLLING_BACK
     return _unless_stopped(excerpt, Status.ROLLING_BACK)
+
+
+def _left_its_work(parent: Vertex) -> bool:
+    """Whether steps within it completed, and its rollback called no hook."""
+    if parent.progress:
+        return NO_UNDO in parent.progress.states
+    children = [child for graph in parent.children for child in graph.nodes]
+    if any(child.compensated or child.state in (Status.UNDONE, DISMISSED) for child in children):
+        return False
+    return any(child.state in (COMPLETED, NO_UNDO) for child in children)
 
 
 def _state_of_children_in_rollback(

@@ -8,7 +8,7 @@ from django_reactor.inspection import words
 from django_reactor.inspection.graph import Graph, Vertex
 
 _COLOURS = {
-    "fill:#dcf3e3,stroke:#1a7f37": ("completed",),
+    "fill:#dcf3e3,stroke:#1a7f37": ("completed", words.NO_UNDO),
     "fill:#fde3e1,stroke:#c0271f": ("failed", "interrupted", "blocked", words.ROLLBACK_FAILED),
     "fill:#dcebfd,stroke:#0b62c4": ("running", "rolling_back"),
     "fill:#fdf0cd,stroke:#8a5a00": ("paused", "waiting", "halted", words.RETRYING),

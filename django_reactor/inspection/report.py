@@ -1,30 +1,34 @@
 """What there is to say about one run, besides its graph and timeline."""
 
 import re
+from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
+from itertools import groupby, islice
 from pathlib import Path
 
-from django.conf import settings
 from django.utils import timezone
 from django.utils.translation import gettext as _
 
 from django_reactor import codec
 from django_reactor.codec import failures
-from django_reactor.definition.backtrace import MAX_FRAMES, Frame
-from django_reactor.definition.durations import moment_at
-from django_reactor.inspection import search
+from django_reactor.definition.backtrace import Frame, Link
+from django_reactor.inspection import search, words
 from django_reactor.inspection.excerpt import Excerpt
+from django_reactor.inspection.hindsight import Hindsight
 from django_reactor.models import Execution, Interrupt
-from django_reactor.state import causes, rules
+from django_reactor.state import causes, parts, rules
 from django_reactor.state.causes import Cause
 from django_reactor.state.history import RUN
 from django_reactor.state.record import Record
-from django_reactor.statuses import FINISHED, Kind
+from django_reactor.statuses import FINISHED, Kind, Request, Status
+from django_reactor.storage.db import clock
 from django_reactor.storage.interrupts import interrupts
 from django_reactor.storage.maps import lanes
 from django_reactor.storage.runs import failed_hooks, queries
+from django_reactor.storage.runs.queries import local_moment as local_moment
+from django_reactor.storage.scheduling import timers
 
 #: A map may leave one of these for each of its elements. A report has the first few.
 MAX_ITEMS = 25
@@ -47,24 +51,83 @@ class Report:
 
     run: Execution
 
+    #: A list shares one among its rows.
+    shared: Hindsight | None = None
+    #: The queues that are known to have no worker.
+    unserved: Collection[str] = ()
+    has_stalled_lanes: bool = False
+
+    @cached_property
+    def _hindsight(self) -> Hindsight:
+        return self.shared or Hindsight([self.run])
+
+    @cached_property
+    def explanation(self) -> str:
+        """The stored failure that explains it."""
+        outlived = self._hindsight.outlived_its_crash(self.run)
+        return causes.explanation(self.run, outlived_crash=outlived)
+
     @cached_property
     def cause(self) -> Cause | None:
-        return Cause.of(causes.explanation(self.run))
+        return Cause.of(self.explanation)
+
+    @property
+    def is_about_a_crash(self) -> bool:
+        return bool(self.explanation) and self.explanation != self.run.failure
+
+    @property
+    def pending_request(self) -> str:
+        """What it has been asked, and has yet to begin on. Its `reason` belongs to that."""
+        run = self.run
+        if run.requests & Request.UNDO and run.status != Status.ROLLING_BACK:
+            return words.UNDO_REQUESTED
+        halting = run.requests & Request.HALT and not rules.rollback_has_begun(run)
+        return words.HALT_REQUESTED if halting and run.status not in FINISHED else ""
+
+    @property
+    def has_lost_its_process(self) -> bool:
+        return self.run.lease_until is not None and self.run.lease_until < clock.now()
+
+    @property
+    def is_stalled(self) -> bool:
+        run = self.run
+        if run.due_at is not None and run.queue in self.unserved:
+            return run.due_at <= clock.now() + search.CLOCK_LAG
+        return self.has_lost_its_process or self.has_stalled_lanes
+
+    @property
+    def queues(self) -> set[str]:
+        """Its own, and those of its fan-outs."""
+        steps = self.excerpt.plan.all_steps() if self.excerpt.plan else ()
+        fanned_out = (step for _, step in steps if step.has_elements and step.needs_workers)
+        children = (child for step in fanned_out for child in step.children)
+        return {self.run.queue, *(x.meta.queue for x in children if x.meta.queue)}
+
+    @property
+    def queues_awaited(self) -> set[str]:
+        """Those whose workers it needs in order to move, now or when a timer ends."""
+        run = self.run
+        live = lanes.live(run.id) if run.has_side_rows and not rules.is_at_rest(run) else []
+        return {
+            x.queue for x in (run, *live) if x.due_at is not None or Report(x).has_lost_its_process
+        }
 
     @property
     def step(self) -> str:
-        """The step in flight, or else the one at which it stopped."""
+        """The step in flight, or else a hook that has failed, or the step at which it stopped."""
         if self.run.current:
             record = Record.from_flight(self.run.current)
             return record.path if record.action == RUN else f"{record.action} {record.path}"
+        if hook := self._hindsight.failed_hook(self.run):
+            return f"{hook.action} {hook.path.removesuffix('.')}"
         return self.cause.path if self.cause else ""
 
     @property
     def why(self) -> str:
         run = self.run
+        if hook := self._hindsight.failed_hook(run):
+            return str(Cause.of(hook.failure))
         waits = run.waiting_for and not rules.has_ended(run)
-        if run.rollback_failed and not self.cause:
-            return _("A hook failed. Undo it again to retry that hook.")
         return str(
             self.cause or run.reason or (_("Waiting for %s") % run.waiting_for if waits else "")
         )
@@ -75,20 +138,22 @@ class Report:
 
     @property
     def duration(self) -> float | None:
-        """So far, if it has not finished. Nobody knows how long an aborted run lived."""
-        if self.run.finished_at:
-            return (self.run.finished_at - self.run.created_at).total_seconds()
-        return None if self.run.status in rules.STUCK else self.age
+        """So far, if it has not finished, and without the time until someone undid it.
+
+        Nobody knows how long an aborted run lived.
+        """
+        run = self.run
+        is_late = Hindsight.ended_late(run)
+        if ended_at := self._hindsight.last_activity(run) if is_late else run.finished_at:
+            return (ended_at - run.created_at).total_seconds()
+        return None if is_late or run.status in rules.STUCK else self.age
 
     @property
     def deadline(self) -> datetime | None:
         """For as long as it applies."""
         run = self.run
         is_over = run.ending or run.status in FINISHED
-        if run.deadline_at is None or is_over:
-            return None
-        moment = moment_at(run.deadline_at)
-        return moment if settings.USE_TZ else timezone.make_naive(moment)
+        return None if run.deadline_at is None or is_over else local_moment(run.deadline_at)
 
     @cached_property
     def excerpt(self) -> Excerpt:
@@ -112,7 +177,7 @@ class Report:
     def earlier_failure(self) -> Cause | None:
         """What began the rollback during which it was aborted."""
         first = causes.first_failure(self.run)
-        return Cause.of(first) if first != causes.explanation(self.run) else None
+        return Cause.of(first) if first != self.explanation else None
 
     @cached_property
     def failed_hooks(self) -> list[FailedHook]:
@@ -138,30 +203,63 @@ class Report:
         units = search.runs().filter(parent_id=self.run.id, kind=Kind.UNIT)
         return sorted(units[: MAX_ITEMS + 1], key=lambda unit: unit.id)
 
+    @property
+    def may_change(self) -> bool:
+        """Whether it, or a unit of it, has yet to end. Someone else may resume or recover it."""
+        if not all(map(rules.has_ended, [self.run, *self.units])):
+            return True
+        others = Execution.objects.filter(parent_id=self.run.id, kind=Kind.UNIT)
+        return len(self.units) > MAX_ITEMS and others.exclude(status__in=FINISHED).exists()
+
+    @property
+    def has_timers(self) -> bool:
+        """Whether `wake()` would end a sleep, a snooze or a retry delay."""
+        is_idle = rules.has_ended(self.run) or self.run.status in rules.STUCK
+        return (
+            not is_idle
+            and queries.records(self.run.id)
+            .filter(timers._TIMERS, wake_at__gt=clock.now())
+            .exists()
+        )
+
+    @property
+    def parts_asked(self) -> list[str]:
+        """The paths of the parts whose undo is under way."""
+        run = self.run
+        if not parts.is_pending(run.outline) or rules.is_undone_whole(run):
+            return []
+        return [x.path for x in parts.open_in(failed_hooks.requests_for_parts(run.id), run.round)]
+
 
 @dataclass(frozen=True, slots=True)
 class BacktraceLine:
     frame: Frame
     #: Whether it is in the project's code, rather than a library's.
     own: bool
-    #: Whether it is the first frame of one of the chained exceptions.
-    opens_exception: bool
     omitted_before: int
 
 
-def backtrace(stored: str) -> list[BacktraceLine]:
-    """First cause first, and innermost frame last."""
+def exceptions(stored: str) -> list[tuple[Link, list[BacktraceLine]]]:
+    """The chain, first cause first, each with its frames, innermost last."""
     if not stored:
         return []
     failure = failures.loads(stored)
-    frames = failure.backtrace[:MAX_FRAMES]
-    omitted = failure.frames_omitted + len(failure.backtrace) - len(frames)
-    return [
-        BacktraceLine(
-            frame,
-            own=not (_LIBRARY.search(frame.file) or Path(frame.file).is_relative_to(_THIS_PACKAGE)),
-            opens_exception=not place or frames[place - 1].exception_class != frame.exception_class,
-            omitted_before=omitted if place == len(frames) // 2 else 0,
-        )
-        for place, frame in enumerate(frames)
-    ]
+    frames, links = failure.backtrace, getattr(failure.backtrace, "links", None)
+    if links:
+        gaps = {
+            sum(x.frames for x in links[:n]) + x.frames // 2: x.omitted for n, x in enumerate(links)
+        }
+    else:  # A lone exception, or a chain of which 0.1.0 kept only the frames.
+        classes = groupby(frames, lambda frame: frame.exception_class)
+        links = [Link(name, "", len(list(own)), 0) for name, own in classes]
+        gaps = {len(frames) // 2: failure.frames_omitted}
+    lines = (BacktraceLine(x, _is_own(x), gaps.get(place, 0)) for place, x in enumerate(frames))
+    return [(link, list(islice(lines, link.frames))) for link in links]
+
+
+def backtrace(stored: str) -> list[BacktraceLine]:
+    return [line for _, lines in exceptions(stored) for line in lines]
+
+
+def _is_own(frame: Frame) -> bool:
+    return not (_LIBRARY.search(frame.file) or Path(frame.file).is_relative_to(_THIS_PACKAGE))

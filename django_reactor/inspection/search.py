@@ -1,17 +1,20 @@
 """Finds runs. Ids sort by time, so the newest come straight off an index."""
 
 import re
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
 from heapq import nlargest
 from operator import attrgetter
+from typing import Any
 from uuid import UUID
 
 from django.db.models import Q, QuerySet
 
 from django_reactor import tenants
 from django_reactor.models import Execution, Interrupt
-from django_reactor.statuses import Kind, Status
-from django_reactor.storage.db import digests
+from django_reactor.statuses import AT_REST, Kind, Status
+from django_reactor.storage.db import clock, digests
+from django_reactor.storage.db.chunks import chunks
 
 Runs = QuerySet[Execution]
 
@@ -19,6 +22,8 @@ _ID_PREFIX = re.compile(r"[0-9a-fA-F]{8,32}")
 # Well-formed version 7 ids, which is all that MariaDB will compare.
 _FIRST_ID, _LAST_ID = "00000000000070008000000000000000", "ffffffffffff7fffbfffffffffffffff"
 _MAX_MATCHES = 200
+#: `clock.now()` is a little behind the database, by which a run may have just become due.
+CLOCK_LAG = 1.0
 
 
 def runs() -> Runs:
@@ -33,6 +38,31 @@ def runs() -> Runs:
 def with_failed_rollback(among: Runs) -> Runs:
     # Spelled so that every database can use the index on (status, rollback_failed, id).
     return among.filter(status__in=Status.values, rollback_failed__in=[True])
+
+
+def stalled(among: Runs, unserved: Sequence[str]) -> Runs:
+    """Those whose process has stopped answering, or that are due on a queue with no worker."""
+    own = _is_stalled(unserved)
+    # A run whose fan-out has stalled looks as if it merely waited.
+    some = Execution.objects.filter(own).values_list("kind", "parent_id")[:_MAX_MATCHES]
+    return among.filter(own | Q(id__in={parent for kind, parent in some if kind == Kind.LANE}))
+
+
+def with_stalled_lanes(among: Sequence[Execution], unserved: Sequence[str]) -> set[UUID | None]:
+    if not (ids := [x.id for x in among if x.has_side_rows and x.status not in AT_REST]):
+        return set()
+    lanes = Execution.objects.filter(_is_stalled(unserved), parent_id__in=ids, kind=Kind.LANE)
+    return set(lanes.values_list("parent_id", flat=True))
+
+
+def _is_stalled(unserved: Sequence[str]) -> Q:
+    now = clock.now()
+    return Q(lease_until__lt=now) | Q(queue__in=unserved, due_at__lte=now + CLOCK_LAG)
+
+
+def among_ids(among: QuerySet[Any, Any], ids: Iterable[object]) -> Iterator[QuerySet[Any, Any]]:
+    """In parts, since one statement takes only so many."""
+    return (among.filter(id__in=some) for some in chunks(ids))
 
 
 def since(among: Runs, moment: datetime) -> Runs:

@@ -14,7 +14,21 @@ DISMISSED, REQUESTED = "dismissed", "requested"
 #: An interrupt that has had its payload, and that the run has not reached.
 PAYLOAD_KEPT = "payload_kept"
 
+#: A compose, map or element that a rollback passed without a hook to call, so its work stays.
+NO_UNDO = "no_undo"
+#: An element within which an element of another map has failed.
+FAILED_INSIDE = "failed_inside"
+#: A run whose process has stopped answering, or whose queue has no worker.
+STALLED = "stalled"
+#: A run that has been asked to stop, and has yet to.
+HALT_REQUESTED, UNDO_REQUESTED = "halt_requested", "undo_requested"
+
 _STATES = {
+    NO_UNDO: gettext_lazy("kept, no undo"),
+    FAILED_INSIDE: gettext_lazy("with failures inside"),
+    STALLED: gettext_lazy("stalled"),
+    HALT_REQUESTED: gettext_lazy("halt requested"),
+    UNDO_REQUESTED: gettext_lazy("undo requested"),
     PAYLOAD_KEPT: gettext_lazy("payload kept"),
     DISMISSED: gettext_lazy("dismissed"),
     REQUESTED: gettext_lazy("requested"),

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Self
 
 from django_reactor import codec
+from django_reactor.definition.backtrace import Link
 from django_reactor.statuses import Status
 
 if TYPE_CHECKING:
@@ -21,12 +22,15 @@ class Cause:
     exception_class: str
     deliberate: bool
     data: codec.Tree
+    #: The exception at the root of its chain, with its message, if it has a chain.
+    root: str = ""
 
     @classmethod
     def of(cls, stored: str) -> Self | None:
         if not stored:
             return None
         fields = json.loads(stored)
+        fields["root"] = str(Link(*fields["chain"][0])) if fields.get("chain", ())[1:] else ""
         return cls(*(fields[name] for name in cls.__dataclass_fields__))
 
     def __str__(self) -> str:
@@ -45,9 +49,17 @@ def first_failure(run: "Execution") -> str:
     return run.failure or what_stopped(run, run.status)
 
 
-def explanation(run: "Execution") -> str:
-    """What people are shown, who also want to know of the abort for which a run was undone."""
-    return what_stopped(run, run.status) or (run.termination if run.status == Status.UNDONE else "")
+def explanation(run: "Execution", *, outlived_crash: bool = False) -> str:
+    """What people are shown, who also want to know of the abort for which a run was stopped."""
+    is_shown = may_have_stopped_for_a_crash(run) and not outlived_crash
+    return run.termination if is_shown else what_stopped(run, run.status)
+
+
+def may_have_stopped_for_a_crash(run: "Execution") -> bool:
+    """Only its records tell whether it went on after that crash."""
+    return (
+        run.status in (Status.UNDONE, Status.HALTED) and bool(run.termination) and not run.failure
+    )
 
 
 def overran(timeout: float) -> str:

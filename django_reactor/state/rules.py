@@ -26,6 +26,8 @@ class Objection(Enum):
         "Wait for it to end, halt it first, or leave out only= to undo all of it."
     )
     NOT_AT_REST = "Run {run.id} has not come to its end, so nothing can be {done} yet."
+    HALTING = "Run {run.id} has been asked to halt already."
+    NO_TIMER = "Run {run.id} is in no sleep, snooze or retry delay."
     NO_FAILED_HOOK = "Run {run.id} has no failed hook, so nothing can be {done}."
 
     RESUMED = "{path} of run {run.id} has been resumed already."
@@ -34,6 +36,7 @@ class Objection(Enum):
     CLOSED = "{path} of run {run.id} is no longer pending."
 
     WORK_OUTSTANDING = "Run {run.id} has work outstanding."
+    UNIT_OUTSTANDING = "An async unit of run {run.id} has work outstanding."
     REFERRED_TO = "Another run that is unfinished, or can still be undone, refers to run {run.id}."
     HAS_PARENT = "The async unit {run.id} is kept for as long as its parent."
     MARKS_PERIOD = "Run {run.id} is the mark of a period that is not over."

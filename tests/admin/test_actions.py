@@ -8,19 +8,19 @@ from django_reactor import Reactor, Run, interrupt, step
 from django_reactor.admin import ExecutionAdmin, actions, confirmation
 from django_reactor.models import ElementOutcome, Execution, Map
 from django_reactor.testing import drain
-from tests.admin.visiting import select, text_of, url
+from tests.admin.visiting import select, text_of, url, yes
 from tests.inspection.runs import aborted, hooks_called, mend, with_failed_hook
 from tests.testapp.reactors.admin_sagas import Clearance, Consignment, Courier, Gate, Settlement
 
 
 def test_undo_asks_first_and_lists_the_hooks_in_order(admin_client):
     run = aborted(Consignment(faults={"run:pack.label": "exit"}))
-    text = text_of(select(admin_client, "undo", run, index=0))
+    text = text_of(select(admin_client, "undo", run))
     assert (
         "compensate pack.label calls Traced.compensate() undo pack.wrap calls Traced.undo() "
         "undo reserve calls Traced.undo()"
     ) in text
-    assert admin_client.get(url("undo", run.id), {"post": "yes"}).status_code == 200
+    assert admin_client.get(url("undo", run.id), yes(run)).status_code == 200
     assert run.refresh().status == "aborted"
     assert hooks_called(run) == []
 
@@ -39,10 +39,18 @@ def test_undo_says_what_became_of_each_run_and_logs_who_did_it(admin_client, adm
 
 
 def test_an_undo_that_is_cut_off_is_still_in_the_log(admin_client):
-    run = Courier(faults={"undo:book": "exit"}).run()
-    with pytest.raises(SystemExit):
+    class Interrupted(Reactor):
+        work = step(lambda self: None)
+
+        @work.undo
+        def revert(self):
+            raise KeyboardInterrupt
+
+    run = Interrupted().run()
+    with pytest.raises(KeyboardInterrupt):
         select(admin_client, "undo", run, post="yes")
-    assert LogEntry.objects.get().change_message == "Undo requested."
+    assert LogEntry.objects.get().change_message == "Undo requested. …"
+    assert "Since then: Now aborted." in text_of(admin_client.get(url("history", run.id)))
 
 
 @pytest.mark.parametrize(
@@ -108,8 +116,8 @@ def test_actions_work_under_atomic_requests(atomic_requests, admin_client):
     first, second, third, gate = aborted(), aborted(), aborted(), Gate().run()
     mend()
     select(admin_client, "undo", first, post="yes")
-    admin_client.post(url("undo", second.id), {"post": "yes"})
-    admin_client.post(url("recover", third.id), {"post": "yes"})
+    admin_client.post(url("undo", second.id), yes(second))
+    admin_client.post(url("recover", third.id), yes(third))
     admin_client.post(url("resume", gate.id), {"step": "opened", "payload": "false"})
     assert [x.refresh().status for x in (first, second, third)] == ["undone", "undone", "completed"]
     assert gate.refresh().value is False
@@ -120,7 +128,7 @@ def test_each_action_needs_its_own_permission(client, staff, verb):
     others = {"view", "change", "undo", "recover", "halt", "resume", "delete"} - {verb}
     client.force_login(staff(*others))
     run = {"resume": Gate().run, "delete": Courier().run}.get(verb, aborted)()
-    status, data = run.status, {"post": "yes", "step": "opened", "payload": "true"}
+    status, data = run.status, {**yes(run), "step": "opened", "payload": "true"}
     assert url(verb, run.id) not in client.get(url("change", run.id)).content.decode()
     assert client.post(url(verb, run.id), data).status_code == 403
     select(client, verb.replace("delete", "delete_selected"), run, post="yes")
@@ -131,7 +139,7 @@ def test_each_action_needs_its_own_permission(client, staff, verb):
 def test_an_action_needs_the_csrf_token(admin_user):
     run, client = aborted(), Client(enforce_csrf_checks=True)
     client.force_login(admin_user)
-    assert client.post(url("undo", run.id), {"post": "yes"}).status_code == 403
+    assert client.post(url("undo", run.id), yes(run)).status_code == 403
 
 
 def test_records_are_read_only(admin_client):
@@ -147,7 +155,7 @@ def test_deleting_spares_runs_with_work_outstanding(admin_client):
     text = text_of(select(admin_client, "delete_selected", first, *kept, post="yes"))
     assert "It has work outstanding." in text
     for run in (second, *kept):
-        admin_client.post(url("delete", run.id), {"post": "yes"})
+        admin_client.post(url("delete", run.id), yes(run))
     assert set(Execution.objects.values_list("id", flat=True)) == {run.id for run in kept}
     assert not ElementOutcome.objects.filter(execution_id=first.id).exists()
     assert LogEntry.objects.filter(action_flag=DELETION).count() == 2
@@ -164,7 +172,7 @@ def test_resume_keeps_a_bad_payload_in_the_form_and_signs_a_good_one(client, sta
     assert '"approved": null' in text_of(client.get(url("change", run.id)))
     assert "Enter a valid JSON" in resume("{oops")
     assert '{"note": "typed"} approved: Field required.' in resume('{"note": "typed"}')
-    assert client.get(url("resume", run.id)).status_code == 405
+    assert "enter it again" in text_of(client.get(url("resume", run.id), follow=True))
     assert "Now completed." in resume(f'{{"approved": true, "by": {admin_user.pk}}}')
     assert run.refresh().value == [True, "", "staff"]
     assert "has been resumed already" in resume('{"approved": false}')
@@ -180,7 +188,7 @@ def test_a_subclass_can_hide_runs_and_guard_single_ones(admin_client, monkeypatc
     text = text_of(select(admin_client, "undo", guarded, hidden, post="yes"))
     assert "You lack the permission." in text
     assert "0 aborted" in text
-    assert admin_client.post(url("undo", guarded.id), {"post": "yes"}).status_code == 403
+    assert admin_client.post(url("undo", guarded.id), yes(guarded)).status_code == 403
     element = ElementOutcome.objects.earliest("id")
     for address in (url("undo", hidden.id), url("map", element.map_id), url("element", element.id)):
         assert admin_client.get(address).status_code == 404
@@ -197,14 +205,14 @@ def test_recover_takes_a_run_that_is_paused_at_an_interrupt_which_is_gone(admin_
         return Shipping
 
     run = deploy(asks=True)().run()
-    assert "Only an aborted or blocked" in text_of(select(admin_client, "recover", run, index=0))
+    assert "Only an aborted or blocked" in text_of(select(admin_client, "recover", run))
     deploy(asks=False)
     assert "Now completed." in text_of(select(admin_client, "recover", run, post="yes"))
 
 
 def test_halt_is_not_offered_while_an_elements_failure_is_on_its_way(admin_client):
     run = Settlement().start()
-    assert "Reason, which is kept" in text_of(select(admin_client, "halt", run, index=0))
+    assert "Reason, which is kept" in text_of(select(admin_client, "halt", run))
     Execution.objects.update(has_side_rows=True)
     Map.objects.create(id=uuid4(), execution_id=run.id, path="payouts", size=1, failure="{}")
-    assert "One of its elements has failed." in text_of(select(admin_client, "halt", run, index=0))
+    assert "One of its elements has failed." in text_of(select(admin_client, "halt", run))

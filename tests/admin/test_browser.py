@@ -16,7 +16,7 @@ from testproject.shop.models import Order, Product
 from testproject.shop.reactors import Checkout
 from tests.admin.visiting import url
 from tests.inspection.runs import aborted
-from tests.testapp.reactors.admin_sagas import Consignment
+from tests.testapp.reactors.admin_sagas import Consignment, Gate
 
 pytestmark = [pytest.mark.matrix_skip, pytest.mark.django_db(transaction=True)]
 
@@ -125,6 +125,43 @@ def test_a_live_run_refreshes_itself_and_keeps_what_was_opened(visit, admin_user
     expect(page.locator("#step-pack").get_by_text("wrap", exact=True)).to_be_visible()
     expect(page.locator("#step-pack > summary")).to_be_focused()
     expect(page.locator("[data-live]")).to_have_count(0)
+
+
+@pytest.fixture
+def outage():
+    return [aborted(), aborted()]
+
+
+def test_an_outage_is_cleared_from_the_front_page(outage, visit, staff):
+    page = visit(staff("view", "undo"), "/admin/")
+    page.get_by_role("link", name="2 aborted").click()
+    page.get_by_role("link", name="Undo all that match…").click()
+    page.get_by_role("button", name="Yes, undo").dblclick()
+    expect(page.get_by_role("alert")).to_contain_text("No worker serves")
+    drain()
+    expect(page.get_by_role("link", name="2 undone")).to_be_visible()
+    assert [run.refresh().status for run in outage] == ["undone", "undone"]
+
+
+def test_a_paused_page_follows_its_run_and_no_name_is_broken(checkout, visit, admin_user):
+    run = Gate().start()
+    drain()
+    page = visit(admin_user, url("change", run.id))
+    run.resume("opened", True, background=True)
+    drain()
+    expect(page.get_by_role("heading", level=1)).to_contain_text("completed")
+    names = ".reactor-box-head code, .reactor-timeline th code, .reactor-named th code"
+    # A path may break after a dot, where one text node ends and the next begins.
+    broken = """all => all.flatMap(x => [...x.childNodes]).filter(node => {
+        const range = new Range();
+        range.selectNodeContents(node);
+        return range.getClientRects().length > 1;
+    }).map(node => node.textContent)"""
+    for width in (1280, 375):
+        page.set_viewport_size({"width": width, "height": 800})
+        page.goto(url("change", checkout.id))
+        assert page.locator(names).evaluate_all(broken) == []
+        assert page.evaluate("document.documentElement.scrollWidth") <= width
 
 
 class TestUnderNoncesAlone:

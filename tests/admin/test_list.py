@@ -14,9 +14,12 @@ from tests.testapp.reactors.admin_sagas import Clearance, Courier, Dispatcher, E
 def test_runs_that_need_a_person_are_counted_and_one_click_away(admin_client):
     Echo().run()
     stuck = [aborted(), Settlement(faults={"run:post": "fail"}).run(), with_failed_hook()]
+    stuck.append(Echo().start())
     response = admin_client.get(url("changelist"))
     text = text_of(response)
-    assert all(count in text for count in ("1 aborted", "1 blocked", "1 rollback failed"))
+    assert all(
+        count in text for count in ("1 aborted", "1 blocked", "1 rollback failed", "1 stalled")
+    )
     assert "send[1].label" in text
     assert "SystemExit: The server is going down." in text
     for card, run in zip(response.context["attention"](), stuck, strict=True):

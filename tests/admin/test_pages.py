@@ -4,7 +4,8 @@ import pytest
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
-from django_reactor.admin import pages
+from django_reactor.admin import actions, pages
+from django_reactor.definition.queues import declared_queues
 from django_reactor.models import ElementOutcome, Execution, Map, StepRecord
 from django_reactor.testing import drain
 from tests.admin.visiting import select, text_of, url
@@ -130,7 +131,9 @@ def test_an_unknown_run_is_not_found(admin_client, address):
     assert admin_client.get(url("change", address)).status_code == 404
 
 
-def test_the_number_of_queries_does_not_grow_with_runs_or_elements(admin_client):
+def test_the_number_of_queries_does_not_grow_with_runs_or_elements(admin_client, monkeypatch):
+    monkeypatch.setattr(actions, "MAX_WORK_IN_REQUEST", 0)
+
     def queries(parcels):
         faults = {f"run:send[{parcels - 1}].label": "exit"}
         counts = {}
@@ -146,6 +149,8 @@ def test_the_number_of_queries_does_not_grow_with_runs_or_elements(admin_client)
     for _ in range(5):
         Courier(faults={"run:book": "fail"}).run()
     assert queries(parcels=60) == few
+    # The list also looks at the workers, and at each queue that the code names.
+    assert few.pop("list") <= 14 + 2 * len(declared_queues())
     assert max(few.values()) <= 12
 
 

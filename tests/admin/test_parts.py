@@ -1,6 +1,6 @@
 """Undoing one part, and dismissing failed hooks."""
 
-from tests.admin.visiting import select, text_of, url
+from tests.admin.visiting import select, text_of, url, yes
 from tests.engine.scenarios.modes import paths
 from tests.testapp.reactors import scenarios as s
 
@@ -14,7 +14,7 @@ def test_an_element_is_undone_from_its_page(client, staff):
     assert f'"{url("undo", run.id)}?only=c"' in client.get(url("change", run.id)).content.decode()
     question = text_of(client.get(address))
     assert ("undo b[1].p" in question, "undo c" in question) == (True, False)
-    page = text_of(client.post(address, {"post": "yes", "reason": "lost"}, follow=True))
+    page = text_of(client.post(address, {**yes(run), "reason": "lost"}, follow=True))
     assert "Undone: b[1]." in page
     assert "undo b[1] requested lost" in page
     assert "<undo>" not in page
@@ -25,7 +25,7 @@ def test_a_bad_path_is_refused(client, staff):
     client.force_login(staff("view", "undo"))
     run = s.Chain().run()
     for path in ("", "nothing"):
-        answer = client.post(f"{url('undo', run.id)}?only={path}", {"post": "yes"}, follow=True)
+        answer = client.post(f"{url('undo', run.id)}?only={path}", yes(run), follow=True)
         assert "Left alone" in text_of(answer)
     assert paths(run, "undo") == []
 
@@ -45,4 +45,4 @@ def test_both_need_the_permission_to_undo(client, staff):
     run = s.Chain(script={"undo:b": "fail"}).run().undo(only="b")
     assert "?only=" not in client.get(url("change", run.id)).content.decode()
     for address in (url("dismiss", run.id), f"{url('undo', run.id)}?only=a"):
-        assert client.post(address, {"post": "yes", "reason": "x"}).status_code == 403
+        assert client.post(address, {**yes(run), "reason": "x"}).status_code == 403

@@ -1,10 +1,13 @@
 """Questions about a run that its row alone does not answer."""
 
 from collections.abc import Iterable
+from datetime import datetime
 from typing import TYPE_CHECKING, Any
 from uuid import UUID
 
+from django.conf import settings
 from django.db.models import Q, QuerySet
+from django.utils import timezone
 
 from django_reactor import codec
 from django_reactor.definition import paths
@@ -82,13 +85,19 @@ def obstacle(run: "Execution") -> str | None:
     if run.lease_until and run.lease_until < now:
         return f"a takeover: its process, on {run.owner}, has stopped answering"
     if run.due_at and run.due_at > now and not run.stranded_at:
-        moment = moment_at(run.due_at).isoformat(" ", "seconds")
+        moment = local_moment(run.due_at).isoformat(" ", "seconds")
         return f"{run.waiting_for or 'its delay to end'}, until {moment}"
     if run.due_at and not run.stranded_at:
         return f"a worker on the queue {run.queue!r}"
     if run.status == Status.ABORTED and not run.waiting_for:
         return "someone to undo or recover it, since its caller ended"
     return run.waiting_for or None
+
+
+def local_moment(epoch_seconds: float) -> datetime:
+    """A timer in the zone in which the site shows its other times."""
+    moment = moment_at(epoch_seconds)
+    return timezone.localtime(moment) if settings.USE_TZ else timezone.make_naive(moment)
 
 
 def _successes(run_id: UUID) -> "QuerySet[StepRecord]":

@@ -74,7 +74,9 @@ def tour():
         _visit_pages(browser, run)
     assert remote.execution.started_by == str(Member.objects.get().pk)
 
-    action = {"action": "undo", "_selected_action": [inline.id], "post": "yes"}
+    action = {"action": "undo", "_selected_action": [inline.id]}
+    question = browser.post(_admin("changelist"), action).text
+    action |= {"post": "yes", "shown": question.split('name="shown" value="')[1].split('"')[0]}
     assert browser.post(_admin("changelist"), action).status_code == 302
     _post(browser, f"/api/runs/{remote.id}/undo/", {})
     work()

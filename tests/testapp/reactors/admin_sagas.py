@@ -96,6 +96,15 @@ class Mailshot(Faulty):
     )
 
 
+class Pallet(Parcel):
+    class Meta:
+        queue = "other"
+
+
+class Freight(Faulty):
+    send = map_each(Pallet, over=[1], item="number", fan_out=True)
+
+
 class Convoy(Faulty):
     ships = map_each(Consignment, over=[1, 2], item="parcels")
 
