@@ -8,10 +8,11 @@ from functools import cache
 from typing import TypeVar
 
 from asgiref.sync import sync_to_async
-from django.db import close_old_connections, connections
+from django.db import close_old_connections
 
 from django_reactor import surroundings
 from django_reactor.engine.bodies.runner import Cancellation, cancellation
+from django_reactor.storage.db import database
 
 T = TypeVar("T")
 
@@ -31,7 +32,7 @@ async def launching(call: Callable[[], T]) -> T:
 
 async def awaiting(call: Callable[[], T]) -> T:
     """Await `call` in a thread. If this task is cancelled, a run stops at its next boundary."""
-    if await sync_to_async(_needs_the_callers_connection)():
+    if await sync_to_async(database.is_private)():
         in_thread = sync_to_async(call)
     else:
         # Django's one thread for synchronous work would make concurrent runs take turns.
@@ -46,19 +47,11 @@ async def awaiting(call: Callable[[], T]) -> T:
         return await asyncio.shield(thread)
     except asyncio.CancelledError:
         signal.set()
-        if signal.body:
-            signal.body.get_loop().call_soon_threadsafe(signal.body.cancel)
+        for body in signal.bodies.copy():
+            body.get_loop().call_soon_threadsafe(body.cancel)
         # The run is recorded as aborted before the cancellation goes on.
         await asyncio.gather(thread, return_exceptions=True)
         raise
-
-
-def _needs_the_callers_connection() -> bool:
-    """Another connection could share neither an open transaction nor a database in memory."""
-    return any(
-        database.in_atomic_block or (database.vendor == "sqlite" and database.is_in_memory_db())  # type: ignore[attr-defined]
-        for database in connections.all()
-    )
 
 
 def _like_a_request(call: Callable[[], T]) -> T:

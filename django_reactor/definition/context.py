@@ -26,7 +26,7 @@ class Context:
 
     @property
     def cancelled(self) -> bool:
-        """Whether the run was asked to undo or halt, or is past a deadline. Never in a hook."""
+        """Whether an undo, a halt, a deadline or a sibling's failure has come. Never in a hook."""
         return self._is_cancelled()
 
     @property

@@ -1,6 +1,7 @@
 """Paths name a step within a run, as in `child.labels[2].print`."""
 
 import re
+from itertools import takewhile
 
 _INDEX = re.compile(r"\[(\d+)\]")
 _PART = re.compile(r"\[?[^.\[]+")
@@ -32,6 +33,14 @@ def in_different_elements(one: str, other: str) -> bool:
     """Whether they part at the index of one map. Only such steps can run at the same time."""
     parts = zip(_PART.findall(one), _PART.findall(other), strict=False)
     return next((x.startswith("[") and y.startswith("[") for x, y in parts if x != y), False)
+
+
+def parting(one: str, other: str) -> tuple[str, str, str]:
+    """The prefix of the innermost reactor that has both, and the step of it that each is in."""
+    pairs = zip(one.split(".")[:-1], other.split(".")[:-1], strict=False)
+    prefix = "".join(f"{x}." for x, _ in takewhile(lambda pair: pair[0] == pair[1], pairs))
+    first, second = (top_step(x.removeprefix(prefix).partition(":")[0]) for x in (one, other))
+    return prefix, first, second
 
 
 def maps_around(path: str) -> list[tuple[str, int]]:

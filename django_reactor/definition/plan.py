@@ -9,6 +9,7 @@ from typing import Any, ClassVar, TypeVar
 from django.apps import apps
 
 from django_reactor.definition import paths
+from django_reactor.definition.groups import groups_of
 from django_reactor.definition.inputs.fields import Inputs
 from django_reactor.definition.limits import Limit
 from django_reactor.definition.meta import Meta
@@ -31,7 +32,7 @@ class Construct:
     __is_construct__ = True
 
     kind: ClassVar[str]
-    #: Whether everything declared below waits for it.
+    #: Whether everything declared below waits for it, unless it is parallel.
     gates: ClassVar[bool] = False
     # These hold for a whole kind, and so also for a step that only a run's records know of.
     #: Whether it is shown by its name alone, without its kind.
@@ -49,6 +50,7 @@ class Construct:
     name: str
     attribute: str
     pivot: bool
+    parallel: bool
     #: The inputs and results that it reads, and the steps that it must follow, by stored name.
     reads: tuple[str, ...]
     needs: frozenset[str]
@@ -61,7 +63,9 @@ class Construct:
     titles: Sequence[str] = ()
     #: The plan that its unit follows, if that is another reactor's.
     starts: "Plan | None" = None
-    needs_workers = False
+    needs_workers = fan_out = False
+    #: Whether the failure of one of its elements is its own.
+    fail_fast = True
     #: Whether a worker, if there is one, ends its wait.
     times_out = False
     #: Whether it takes a payload before it is reached.
@@ -134,6 +138,8 @@ class Plan:
         self.steps = {
             name: declared[name] for name in _running_order(self.graph, declared, reactor)
         }
+        #: By name, for those that run beside others.
+        self.groups = groups_of(self.steps, self.graph, meta)
         self.returns = self.stored(meta.returns or "") or next(reversed([*declared]), None)
 
     def stored(self, name: str) -> str:
@@ -145,6 +151,12 @@ class Plan:
             return results
         attributes = {stored: attribute for attribute, stored in self.renamed.items()}
         return {attributes.get(name, name): result for name, result in results.items()}
+
+    def sure_for(self, step: str, results: dict[str, T]) -> dict[str, T]:
+        """Without those of siblings, which it would see or not by chance."""
+        if (group := self.groups.get(step)) is None:
+            return results
+        return {name: result for name, result in results.items() if group.is_sure(name, step)}
 
     @cached_property
     def name(self) -> str:
@@ -196,6 +208,26 @@ class Plan:
             f"{self.name} has no {kind.kind} {path!r} any more. Restore it, or recover or undo."
         )
 
+    def tolerates(self, path: str) -> bool:
+        """Whether a map around `path` may go on when an element fails."""
+        around = (step for x, _ in paths.maps_around(path) for _, step in self.steps_at(x))
+        return not all(step.fail_fast for step in around)
+
+    def fork_of(self, one: str, other: str) -> str | None:
+        """If these paths lead into branches that may overlap, the prefix of their reactor."""
+        prefix, *names = paths.parting(one, other)
+        groups = (plan.groups.get(names[0]) for plan in self.plans_around(prefix))
+        return prefix if any(group and group.may_overlap(*names) for group in groups) else None
+
+    @cached_property
+    def has_groups(self) -> bool:
+        inner = (child for step in self.steps.values() for child in step.children)
+        return bool(self.groups) or any(child.has_groups for child in inner)
+
+    @cached_property
+    def fans_out(self) -> bool:
+        return any(step.fan_out for _, step in self.all_steps())
+
     @cached_property
     def outline(self) -> str:
         """The paths of all its steps. A run keeps this, to tell which code can execute it."""
@@ -238,7 +270,7 @@ def _graph_of(steps: Mapping[str, Construct]) -> dict[str, set[str]]:
     # A unit's plan has one step, which is given the results that it needs.
     graph = {name: steps.keys() & step.needs for name, step in steps.items()}
     for position, (gate, step) in enumerate(steps.items(), 1):
-        if step.gates:
+        if step.gates and not step.parallel:
             for name in set([*steps][position:]) - _ancestors(gate, graph):
                 graph[name].add(gate)
     return graph

@@ -78,12 +78,16 @@ def _bounded(scope: Scope, owner: Construct | None, at: float | None, walk: Walk
         return answer  # Bodies in flight end first, and the last lane wakes it.
     if executor.runtime.now() < at:
         return replace(answer, until=moments.earliest(answer.until, at))
-    unfinished = (step for name, step in scope.plan.steps.items() if name not in scope.results)
-    step = owner or next(unfinished, None)
-    if step is None:
+    unfinished = [step for name, step in scope.plan.steps.items() if name not in scope.results]
+    if not owner and not unfinished:
         return answer
-    if bool(step.children) and scope.journal.transact(partial(_stop_lanes, scope, step)):
-        return LANES_STOPPING
+    step = owner or unfinished[0]
+    group = None if owner else scope.plan.groups.get(step.name)
+    steps = [x for x in unfinished if x.name in group.follows] if group else [step]
+    for parent in (x for x in steps if x.children):
+        if scope.journal.transact(partial(_stop_lanes, scope, parent)):
+            return LANES_STOPPING
+    scope.past_pivot = scope.past_pivot or any(_is_past_a_pivot_within(scope, x) for x in steps)
     return _fail(scope, owner, step, answer)
 
 
@@ -100,7 +104,6 @@ def _fail(scope: Scope, owner: Construct | None, step: Construct, wait: Wait) ->
     doing = "" if wait.reason == OVERDUE.reason else f" while it waited for {wait.reason}"
     error = events.foreseen(DeadlineExceeded(f"The deadline of {subject} passed{doing}."))
     failure = scope.executor.runtime.as_guest(partial(scope.failure_of, error, step.name))
-    scope.past_pivot = scope.past_pivot or _is_past_a_pivot_within(scope, step)
     scope.executor.done_waiting()
     if scope.past_pivot:
         # It blocks once. Otherwise `recover()` could never get past it.

@@ -3,6 +3,7 @@
 import logging
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
+from contextlib import AbstractContextManager
 from contextvars import copy_context
 from functools import partial
 from typing import TYPE_CHECKING, TypeVar
@@ -42,6 +43,9 @@ class Asked(Unwind):
 
 
 class Executor(ABC):
+    #: Whether it walks a branch that is to start nothing more.
+    is_called_off = False
+
     def __init__(self, execution: "Execution", runtime: Runtime, surroundings: str | None) -> None:
         self.execution, self.runtime = execution, runtime
         self.journal = Journal(execution, runtime)
@@ -52,6 +56,8 @@ class Executor(ABC):
         self.deadline: float | None = None
         #: That of the fan-out around a lane. Only its run fails at it.
         self.outer_deadline: float | None = None
+        #: The last is told of each record, and what it adds is committed with that record.
+        self.watchers: list[Callable[[Record], None]] = []
         self._hiccups = 0
         self._stranded_at: float | None = None
 
@@ -103,21 +109,38 @@ class Executor(ABC):
     def begin(self, record: Record) -> None:
         """Commit the outcomes so far, naming `record` as what starts next, unless asked to stop."""
         journal = self.journal
-        self._heed(record.action)
+        self.heed(record.action)
         journal.flight = record
         journal.commit()
         try:
-            self._heed(record.action)
+            self.heed(record.action)
         except Asked:
             journal.flight = None
             raise
-        self.between_elements = False
-        self._hiccups = 0
+        self.has_begun()
+
+    def has_begun(self) -> None:
+        self.between_elements, self._hiccups = False, 0
+
+    def is_in_flight(self, record: Record) -> bool:
+        return self.journal.flight is record
+
+    def reserving(self, needs: Needs) -> AbstractContextManager[None]:
+        """Within this, `perform` has no need to wait."""
+        return self.runtime.reserving(needs)
+
+    def foresee(self, ending: Answer, path: str) -> None:  # noqa: B027
+        """The step at `path` has ended the walk, which still waits for bodies beside it."""
+
+    def heed(self, action: str) -> None:
+        stops = _STOP_BODIES | _DRAIN * self.between_elements if action == RUN else _STOP_HOOKS
+        if self.execution.requests & stops or self.runtime.stopping:
+            raise Asked
 
     def checkpoint(self) -> None:
         """A step boundary before something that is not a body."""
         self.journal.commit()
-        self._heed(RUN)
+        self.heed(RUN)
 
     def wait(self, wait: Wait, action: str = RUN, *, for_timer: bool = False) -> Wait | None:
         """`wait` to park with, or else None when it is time to look again."""
@@ -126,11 +149,11 @@ class Executor(ABC):
         if self.execution.waiting_for != wait.reason:
             self.journal.set(waiting_for=wait.reason)
         self.journal.flush()
-        self._heed(action)
+        self.heed(action)
         until = earliest(wait.until, self.deadline) if action == RUN else wait.until
         self.runtime.block(self.execution, until, for_timer=for_timer)
         self.journal.poll()
-        self._heed(action)
+        self.heed(action)
         return None
 
     def overdue(self) -> Wait | None:
@@ -195,12 +218,13 @@ class Executor(ABC):
         try:
             return self.walk()
         except CodeMismatch as error:
-            if flight := self.journal.flight:
+            flights = self.journal.flights
+            for flight in flights:
                 self.journal.record(flight.cut_off(failures.dumps(self._failure_of(error))))
             now = self.runtime.now()
             since = self.execution.stranded_at or now
             # If a body found out, each worker that tried would start that body again.
-            if flight or max(now - since, 0) >= self.runtime.deploy_grace():
+            if flights or max(now - since, 0) >= self.runtime.deploy_grace():
                 return Wait(f"{error} Then call recover().", Status.BLOCKED)
             self._stranded_at = since
             pause = min(max((now - since) / 10, 0.2), 5)
@@ -228,14 +252,9 @@ class Executor(ABC):
             )
 
     def _failure_of(self, error: BaseException) -> Failure:
-        execution, flight = self.execution, self.journal.flight
+        execution, flights = self.execution, self.journal.flights
         failure = failures.capture(error, events.secrets_of(execution))
-        return failures.placed(failure, execution.reactor, flight.path if flight else "")
-
-    def _heed(self, action: str) -> None:
-        stops = _STOP_BODIES | _DRAIN * self.between_elements if action == RUN else _STOP_HOOKS
-        if self.execution.requests & stops or self.runtime.stopping:
-            raise Asked
+        return failures.placed(failure, execution.reactor, flights[0].path if flights else "")
 
 
 def passes_through(error: BaseException, action: str) -> bool:

@@ -37,6 +37,8 @@ class Vigil:
         self.executor, self._record = executor, record
 
     def __call__(self) -> bool:
+        if self.executor.is_called_off:
+            return True
         if not self.executor.journal.is_visible:
             self._look_from_here()
         elif self.looked is None:
@@ -55,7 +57,7 @@ class Vigil:
 
     @property
     def is_over(self) -> bool:
-        return self.is_cancelled or self.executor.journal.flight is not self._record
+        return self.is_cancelled or not self.executor.is_in_flight(self._record)
 
     def _look_from_here(self) -> None:
         """Within a test's transaction, which no other connection can see into."""

@@ -7,6 +7,7 @@ from typing_extensions import TypeVar
 
 from django_reactor.definition.plan import Construct, Plan
 from django_reactor.engine import deadlines, deploys, unit_results
+from django_reactor.engine.executor import Asked
 from django_reactor.engine.scope import Scope
 from django_reactor.errors import CodeMismatch
 from django_reactor.state.answers import DONE, UNCLEAN, Answer
@@ -51,6 +52,8 @@ class Node(Generic[S]):
         step = self.step
         if step.name in scope.results:
             return DONE
+        if scope.executor.is_called_off:
+            raise Asked
         if (history := scope.histories.get(step.name)) and history.records:
             deploys.require_kind(step, history.records[0].kind)
         try:

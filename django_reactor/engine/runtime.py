@@ -26,6 +26,8 @@ if TYPE_CHECKING:
     from django_reactor.models import Execution, Hold
 
 _LOOK_EVERY = 0.25
+#: So many bodies of one execution can overlap.
+MOST_SIBLINGS = 64
 
 T = TypeVar("T")
 

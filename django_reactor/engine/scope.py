@@ -1,6 +1,7 @@
 """One reactor within a run: the run's own, a composed child or a map element."""
 
 from collections.abc import Callable
+from copy import copy
 from functools import partial
 from typing import Any
 from uuid import UUID
@@ -29,6 +30,7 @@ from django_reactor.state.history import (
 )
 from django_reactor.state.record import Record
 from django_reactor.statuses import Status, StepStatus
+from django_reactor.storage.journal.journal import Journal
 
 #: For each key that an enclosing reactor holds: None to re-enter it, or the stand-in to borrow.
 Held = dict[UUID, UUID | None]
@@ -49,7 +51,7 @@ class Scope:
         held: Held | None = None,
         past_pivot: bool = False,
     ) -> None:
-        self.executor, self.journal = executor, executor.journal
+        self.executor = executor
         self.plan, self.inputs, self.histories_by_prefix, self.prefix = (
             plan,
             inputs,
@@ -80,6 +82,17 @@ class Scope:
             self.held,
             self.past_pivot,
         )
+
+    def for_branch(self, executor: Executor, step: str, held: Held) -> "Scope":
+        """With values of its own, since its body reads them while siblings add to these."""
+        branch = copy(self)
+        branch.executor, branch.held, branch.inputs = executor, held, {**self.inputs}
+        branch.results = self.plan.sure_for(step, self.results)
+        return branch
+
+    @property
+    def journal(self) -> Journal:
+        return self.executor.journal
 
     def history(self, name: str) -> History:
         return self.histories.get(name) or self.histories.setdefault(name, History())
@@ -121,7 +134,7 @@ class Scope:
             record.attempt,
             self.index,
             LazyValues(self.inputs),
-            LazyValues(self.plan.by_attribute(self.results)),
+            LazyValues(self.plan.by_attribute(self.plan.sure_for(step, self.results))),
             is_cancelled,
         )
 
@@ -145,7 +158,9 @@ class Scope:
     def write(self, record: Record, status: str) -> None:
         """Put `record` in the next commit. `note` it once that cannot be rolled back."""
         record.status, record.finished_at = str(status), timezone.now()
-        self.journal.record(record)
+        self.executor.journal.record(record)
+        if watchers := self.executor.watchers:
+            watchers[-1](record)
 
     def note(self, record: Record) -> History:
         return history.add(self.histories, record.path.removeprefix(self.prefix), record)

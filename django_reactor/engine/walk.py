@@ -5,13 +5,14 @@ from contextlib import suppress
 from weakref import WeakKeyDictionary
 
 from django_reactor.definition.plan import Plan
-from django_reactor.engine import deadlines
+from django_reactor.engine import deadlines, stopping
 from django_reactor.engine.correlation import expecting, foresight
 from django_reactor.engine.limits import reactor_limits
 from django_reactor.engine.node import Advancing, of_record, of_step
+from django_reactor.engine.parallel.group import SideBySide
 from django_reactor.engine.scope import Scope
-from django_reactor.state.answers import DONE, UNCLEAN, Answer, Failed, Halted, Wait
-from django_reactor.state.history import FAILED, to_roll_back
+from django_reactor.state.answers import DONE, LANES_STOPPING, UNCLEAN, Answer, Failed, Halted, Wait
+from django_reactor.state.history import COMPENSATE, FAILED, to_roll_back
 from django_reactor.statuses import StepStatus
 from django_reactor.storage.journal import references
 
@@ -78,7 +79,10 @@ def _route_of(plan: Plan) -> list[Advancing]:
     for step in plan.steps.values():
         if step.attribute == meta.background_before:
             route.append(_HandOver())
-        of_step(step).join(route)
+        if (group := plan.groups.get(step.name)) is None:
+            of_step(step).join(route)
+        elif step.name == next(iter(group.follows)):
+            route.append(SideBySide(group))
         if step.attribute == meta.background_after:
             route.append(_HandOver())
     # Only once it is whole: another thread would take a part of it for the entire plan.
@@ -87,8 +91,13 @@ def _route_of(plan: Plan) -> list[Advancing]:
 
 
 def _roll_back_steps(scope: Scope) -> Answer:
-    outcome = DONE
-    for name, history, action in to_roll_back(scope.histories):
+    outcome, owed = DONE, to_roll_back(scope.histories)
+    if any(action == COMPENSATE for _, _, action in owed[1:]):
+        # Several were cut off. None may go on, or look as if it did, while another is undone.
+        scope.journal.flush()
+        if stopping.lanes_going_forward(scope):
+            return LANES_STOPPING
+    for name, history, action in owed:
         answer = of_record(scope.plan, name, history).reverse(scope, action)
         if isinstance(answer, Wait):
             return answer
@@ -98,10 +107,12 @@ def _roll_back_steps(scope: Scope) -> Answer:
 
 
 def _recorded_ending(scope: Scope) -> Answer | None:
+    """The first failure, which beats a sibling's halt."""
+    halted = None
     for history in scope.histories.values():
         if last := history.last():
             if last.status == FAILED and last.wake_at is None:
                 return Failed(history.failure)
             if last.status == StepStatus.HALTED:
-                return Halted(history.failure.reason)
-    return None
+                halted = halted or Halted(history.failure.reason)
+    return halted

@@ -1,5 +1,6 @@
 """What a node answers when it is run or rolled back."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
 
@@ -54,3 +55,16 @@ Answer = Ended | Repeat | Failed | Halted | Wait
 FOR_A_WORKER = Wait("a worker", Status.QUEUED, until=0)
 OVERDUE = Wait("its deadline to be applied", until=0)
 LANES_STOPPING = Wait("its fan-out to stop")
+
+
+def all_of(waits: Sequence[Wait]) -> Wait:
+    """What to answer for several places that wait at once. None of them is blocked."""
+    if OVERDUE in waits and LANES_STOPPING in waits:
+        return LANES_STOPPING
+    if urgent := [wait for wait in waits if wait.until == 0 or len(waits) == 1]:
+        return urgent[0]
+    return Wait(
+        " and ".join(wait.reason for wait in waits),
+        Status.PAUSED if all(wait.status == Status.PAUSED for wait in waits) else Status.WAITING,
+        until=min((wait.until for wait in waits if wait.until), default=None),
+    )

@@ -1,7 +1,7 @@
 """Folds records into what is known about each step."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 
 from django_reactor import codec
 from django_reactor.codec import failures
@@ -125,11 +125,15 @@ class History:
 HistoriesByPrefix = defaultdict[str, dict[str, History]]
 
 
-def to_roll_back(histories: dict[str, History]) -> Iterator[tuple[str, History, str]]:
-    """The name, history and outstanding action of each of a reactor's steps, newest first."""
-    for name, history in reversed([*histories.items()]):
-        if name != WHOLE and (action := history.outstanding):
-            yield name, history, action
+def to_roll_back(histories: dict[str, History]) -> list[tuple[str, History, str]]:
+    """The name, history and outstanding action of each of a reactor's steps, last to end first."""
+    owing = [
+        (name, history, action)
+        for name, history in reversed(histories.items())
+        if name != WHOLE and (action := history.outstanding)
+    ]
+    # A branch that was cut off has no record of its end, which came after all the others.
+    return sorted(owing, key=lambda owed: owed[1].of(RUN)[-1].status != STARTED)
 
 
 def fold(records: Iterable[Record]) -> HistoriesByPrefix:

@@ -1,5 +1,6 @@
 """A `StepRecord` as the engine holds it: a light object, since there is one for every step."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, fields
 from datetime import datetime
 from operator import attrgetter
@@ -40,12 +41,9 @@ class Record:
         """The text for `Execution.current`."""
         return codec.dumps([*_identity(self), self.started_at.isoformat()])
 
-    @classmethod
-    def from_flight(cls, current: str) -> Self:
-        *identity, started_at = codec.loads(current)
-        record = cls(*identity)
-        record.started_at = datetime.fromisoformat(started_at)
-        return record
+    @staticmethod
+    def from_flight(current: str) -> "Record":
+        return flights_in(current)[0]
 
     def ended_in(self, status: str, started_at: datetime) -> bool:
         """Whether a record of this attempt is of this call. One that snoozes has several."""
@@ -63,3 +61,20 @@ _identity = attrgetter(*COLUMNS[: COLUMNS.index("status")])
 #: As a row is inserted, with `Record.row`.
 ROW = ("execution_id", *COLUMNS)
 _values = attrgetter(*COLUMNS)
+
+
+def flights_text(flights: Sequence[Record]) -> str:
+    """Several are a list of lists. 0.1.0 cannot read that, so it loses none in a rescue."""
+    texts = ",".join(flight.in_flight() for flight in flights)
+    return f"[{texts}]" if len(flights) > 1 else texts
+
+
+def flights_in(current: str) -> list[Record]:
+    """What `Execution.current` names."""
+    if not current:
+        return []
+    stored, flights = codec.loads(current), []
+    for *identity, started_at in stored if isinstance(stored[0], list) else [stored]:
+        flights.append(flight := Record(*identity))
+        flight.started_at = datetime.fromisoformat(started_at)
+    return flights

@@ -8,6 +8,7 @@ from typing import Any
 
 from django_reactor.client.reactor import Reactor
 from django_reactor.engine.nodes.step.attempts import retrying_at_once
+from django_reactor.engine.parallel.crews import taking_turns
 from django_reactor.testing import findings
 from django_reactor.testing.draining import drain, without_redis
 from django_reactor.testing.trials import Everywhere, Fault, Trial
@@ -102,11 +103,11 @@ def _require_steady(snapshot: Callable[[], object]) -> None:
 
 @contextmanager
 def _hurried_and_quiet() -> Iterator[None]:
-    """Retries come at once, and faults that were put in on purpose are not logged."""
+    """Retries come at once, each change has one cause, and planted faults are not logged."""
     logger = logging.getLogger("django_reactor")
     was_disabled, logger.disabled = logger.disabled, True
     try:
-        with retrying_at_once():
+        with retrying_at_once(), taking_turns():
             yield
     finally:
         logger.disabled = was_disabled

@@ -11,13 +11,15 @@ from contextlib import contextmanager
 from typing import Any
 from uuid import UUID
 
+from django_reactor.engine.runtime import MOST_SIBLINGS
+from django_reactor.storage.runs.orphans import mark
 from django_reactor.storage.scheduling.leases import Lease
 
 _Id = ctypes.c_uint8 * 16
 
 
 class Slot(ctypes.Structure):
-    """One execution's or job's. The supervisor reads it while that is stuck, and after a death."""
+    """One execution's, parallel step's or job's. The supervisor can read it even after a death."""
 
     _fields_ = (
         ("is_taken", ctypes.c_bool),
@@ -25,14 +27,17 @@ class Slot(ctypes.Structure):
         ("is_paused", ctypes.c_bool),
         ("blocks_the_loop", ctypes.c_bool),
         ("locks_sqlite", ctypes.c_bool),  # Kept up only while it has a timeout.
+        ("waits_for_siblings", ctypes.c_bool),
         ("_holds_a_lease", ctypes.c_bool),
         ("_execution_id", _Id),
         ("_token", _Id),
         ("native_id", ctypes.c_uint64),  # Of the thread that makes the call, or 0 for the loop.
+        ("mark", ctypes.c_uint64),  # Of its path, if it is a parallel step's. Otherwise 0.
         ("calls", ctypes.c_uint32),  # Tells one call that has a timeout from the next.
         ("timeout", ctypes.c_double),  # Of the call in progress, or else 0.
         ("excused", ctypes.c_double),  # Seconds of it that another body took.
     )
+    board: "Board"
     excused: float
     _holds_a_lease: bool
     _execution_id: "ctypes.Array[ctypes.c_uint8]"
@@ -71,9 +76,24 @@ class Slot(ctypes.Structure):
     def excuse(self, seconds: float) -> None:
         self.excused += seconds
 
+    @contextmanager
+    def for_sibling(self, path: str) -> Iterator["Slot"]:
+        slot = self.board.take()
+        slot.mark, slot._execution_id, slot._token = mark(path), self._execution_id, self._token
+        slot._holds_a_lease = self._holds_a_lease
+        yield slot
+        self.waits_for_siblings = False  # It has an outcome to commit.
+        self.board.give_back(slot)
+
+    @contextmanager
+    def leaving_it_to_siblings(self) -> Iterator[None]:
+        self.waits_for_siblings = True
+        yield
+        self.waits_for_siblings = False
+
     def clear(self) -> None:
         self._holds_a_lease = self.is_in_a_call = self.blocks_the_loop = self.is_taken = False
-        self.timeout = 0
+        self.timeout, self.mark, self.waits_for_siblings = 0, 0, False
 
 
 class _Counts(ctypes.Structure):
@@ -91,7 +111,8 @@ class Board:
 
     def __init__(self, size: int) -> None:
         self.counts: _Counts = _shared(_Counts)
-        self._all = _shared(Slot * size)
+        # Pages that no parallel step has needed take no memory.
+        self._all = _shared(Slot * (size * (1 + MOST_SIBLINGS)))
         self._used: list[Slot] = []
         self._free: list[Slot] = []
         self._lock = threading.Lock()
@@ -110,7 +131,7 @@ class Board:
             counts.taken += 1
             counts.used = max(counts.used, counts.taken)
             counts.turns += 1
-        slot.is_taken = True
+        slot.is_taken, slot.board = True, self
         return slot
 
     def give_back(self, slot: Slot) -> None:

@@ -4,13 +4,14 @@ import logging
 import os
 import signal
 import time
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import Literal
 
 from django_reactor.conf import config
 from django_reactor.storage.runs.rescue import Orphan
+from django_reactor.storage.scheduling.leases import Pair
 from django_reactor.worker import forking
 from django_reactor.worker.activity import Activity
 from django_reactor.worker.options import WorkerOptions
@@ -78,7 +79,8 @@ class Child:
 
     @property
     def working(self) -> set[int]:
-        return {place for place, slot in enumerate(self.board.slots) if slot.is_taken}
+        slots = enumerate(self.board.slots)
+        return {place for place, slot in slots if slot.is_taken and not slot.waits_for_siblings}
 
     def overdue(self, grace: float = _GRACE) -> dict[int, float]:
         """The slots whose bodies have outlasted their timeouts, with those timeouts."""
@@ -92,12 +94,18 @@ class Child:
 
     def orphans(self) -> Iterator[Orphan]:
         """Once it has ended. Any run may have caused a crash: by a body, a source or its size."""
-        blame: Literal["sole", "shared"] = "sole" if len(self.working) == 1 else "shared"
-        for place, slot in enumerate(self.board.slots):
-            if (lease := slot.lease) and self.timed_out is not None:
-                yield Orphan(lease, timeout=self.timed_out.get(place))
-            elif lease:
-                yield Orphan(lease, blame)
+        slots = self.board.slots
+        is_alone = sum(slot.is_taken and not slot.mark for slot in slots) == 1
+        overran: defaultdict[Pair | None, dict[int, float]] = defaultdict(dict)
+        for place, timeout in (self.timed_out or {}).items():
+            lease = slots[place].lease
+            overran[lease.pair if lease else None][slots[place].mark] = timeout
+        for lease in filter(None, (slot.lease for slot in slots if not slot.mark)):
+            if self.timed_out is None:
+                yield Orphan(lease, "sole" if is_alone else "shared")
+            else:
+                own = overran[lease.pair].pop(0, None)
+                yield Orphan(lease, timeout=own, timeouts=(*overran[lease.pair].items(),))
 
     def enforce_limits(self) -> None:
         overdue, most = self.overdue(), self._options.megabytes

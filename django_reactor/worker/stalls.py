@@ -3,7 +3,9 @@
 import asyncio
 
 from django_reactor.engine.bodies import loop as loops
-from django_reactor.worker.dispatcher import Dispatcher, Post
+from django_reactor.engine.concurrent.watch import Watch
+from django_reactor.worker.dispatcher import Dispatcher
+from django_reactor.worker.stragglers import bodies_of
 
 LOOK_EVERY = 0.1
 
@@ -12,7 +14,7 @@ class Stalls:
     def __init__(self, dispatcher: Dispatcher) -> None:
         self._dispatcher = dispatcher
         self._is_asking = False
-        self._held_up: set[Post] = set()
+        self._held_up: set[Watch] = set()
 
     def look(self) -> None:
         if (loop := loops.if_started()) is None:
@@ -24,12 +26,12 @@ class Stalls:
                 loop.call_soon_threadsafe(self._answer)
             return
         self._dispatcher.loop_is_blocked, running = True, asyncio.current_task(loop)
-        for post in self._dispatcher.posts.copy():
-            if visit := post.runtime.watch.visit:
-                post.slot.blocks_the_loop = is_the_cause = visit.owns(running)
-                if is_the_cause == (post in self._held_up):
-                    post.runtime.watch.waits_for_the_loop(not is_the_cause)
-                    self._held_up ^= {post}
+        for _, runtime, slot in bodies_of(self._dispatcher.posts):
+            if visit := (watch := runtime.watch).visit:
+                slot.blocks_the_loop = is_the_cause = visit.owns(running)
+                if is_the_cause == (watch in self._held_up):
+                    watch.waits_for_the_loop(not is_the_cause)
+                    self._held_up ^= {watch}
 
     def _answer(self) -> None:
         self._is_asking = False
@@ -37,7 +39,7 @@ class Stalls:
     def _let_go(self) -> None:
         if self._dispatcher.loop_is_blocked:
             self._dispatcher.loop_is_blocked = False
-            for post in self._dispatcher.posts.copy():
-                post.slot.blocks_the_loop = False
+            for _, _, slot in bodies_of(self._dispatcher.posts):
+                slot.blocks_the_loop = False
         while self._held_up:
-            self._held_up.pop().runtime.watch.waits_for_the_loop(False)
+            self._held_up.pop().waits_for_the_loop(False)

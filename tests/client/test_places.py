@@ -15,6 +15,7 @@ from django_reactor import (
     step,
 )
 from django_reactor.models import Execution
+from django_reactor.signals import step_started
 from django_reactor.testing import drain
 from tests.testapp.models import Account, Effect
 
@@ -67,6 +68,28 @@ def test_a_start_overrides_meta():
 def test_so_does_its_async_twin(redis):
     run = asyncio.run(PlacedTree().astart(priority=-100, queue="other"))
     assert place(run.execution)[:2] == ("other", -100)
+
+
+def test_units_and_elements_inherit_all_three_unless_their_reactor_has_its_own():
+    seen = []
+
+    def note(execution, path, **_):
+        seen.append((path.rpartition(".")[2], place(execution)))
+
+    run = PlacedTree().start(priority=7, queue="other")
+    step_started.connect(note)
+    try:
+        drain()
+    finally:
+        step_started.disconnect(note)
+    own = place(PlacedApart().start().execution)
+    assert run.refresh().succeeded
+    assert place(run.execution)[2] not in (0, own[2])
+    assert sorted(seen) == [
+        ("apart", own),
+        *[("leaf", place(run.execution))] * 3,
+        ("unit", place(run.execution)),
+    ]
 
 
 def test_a_run_that_hands_over_keeps_its_priority():

@@ -18,6 +18,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 class CommonOptions(TypedDict, total=False):
     after: str | Sequence[str]
     pivot: bool
+    parallel: bool
     name: str
     deadline: SourceOrValue
 
@@ -103,6 +104,7 @@ class Definition(Construct):
         wired = copy(self)
         wired.attribute, wired.name = name, site.stored(name)
         wired.pivot = bool(self.options.get("pivot"))
+        wired.parallel = wired._is_parallel(site.meta)
         wired.wire_hooks(site)
         wired.deadline = self._deadline(site.names)
         sources = [*wired.wire(site), *filter(None, [wired.deadline])]
@@ -130,6 +132,17 @@ class Definition(Construct):
             return f"There is no {option!r} option. Return Skipped() from the step's body instead."
         hint = suggest(option, sorted(self.known_options))
         return f"This {self.kind} has no option {option!r}.{hint}"
+
+    def _is_parallel(self, meta: Meta) -> bool:
+        is_parallel = self.options.get("parallel", meta.parallel and not (self.pivot or self.gates))
+        if not isinstance(is_parallel, bool):
+            raise DefinitionError("parallel must be True or False.")
+        if is_parallel and self.pivot:
+            raise DefinitionError(
+                "A pivot cannot be parallel, or timing would decide whether a sibling's failure "
+                "rolls back. Remove parallel=True, and it waits for the steps before it."
+            )
+        return is_parallel
 
     def _deadline(self, names: Names) -> Source | None:
         if (given := self.options.get("deadline")) is None:

@@ -18,7 +18,7 @@ class RepeatDefinition(WithChild):
     """Its rounds are stored as the elements of an inline map, whose item is what they are fed."""
 
     kind = "repeat"
-    has_elements = fail_fast = True
+    has_elements = True
     known_options = WithChild.known_options | {"until", "feed", "every", "max_rounds"}
 
     def wire(self, site: Site) -> Iterable[Source]:

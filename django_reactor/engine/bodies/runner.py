@@ -28,13 +28,13 @@ _STARTING = "starting"
 
 
 class Cancellation(threading.Event):
-    """Set when the task that awaits `arun` is cancelled. `body` is its `async def` in flight."""
-
-    body: "asyncio.Task[Any] | None" = None
+    """Set when the task that awaits `arun` is cancelled."""
 
     def __init__(self) -> None:
         super().__init__()
         self._loop, self._pid = asyncio.get_running_loop(), os.getpid()
+        #: Its `async def` bodies in flight.
+        self.bodies: set[asyncio.Task[Any]] = set()
 
     @property
     def loop(self) -> asyncio.AbstractEventLoop | None:
@@ -115,8 +115,9 @@ def wait_for(
 
 
 async def within(body: Awaitable[Any], deadline: Deadline | None, visit: Visit | None) -> Any:
-    if caller := cancellation.get():
-        caller.body = asyncio.current_task()
+    if (caller := cancellation.get()) and (task := asyncio.current_task()):
+        caller.bodies.add(task)
+        task.add_done_callback(caller.bodies.discard)
     if deadline:
         deadline.resume(_STARTING)
     _refuse_late(deadline)

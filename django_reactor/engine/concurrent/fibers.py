@@ -18,6 +18,8 @@ _FIRST_PAUSE, _LONGEST_PAUSE = 0.002, 0.25
 
 class Fiber(greenlet):
     ready: "SimpleQueue[tuple[Fiber | None, object]]"
+    #: The scheduler's own greenlet.
+    home: greenlet
 
     def wake(self, value: object = None) -> None:
         """From any thread, once for each wait."""
@@ -37,16 +39,20 @@ class Scheduler:
         while True:
             yield
             wake, wait = waiter()
-            heapq.heappush(self._sleepers, (time.monotonic() + pause, id(wake), wake))
+            self.call_in(pause, wake)
             wait()
             pause = min(2 * pause, _LONGEST_PAUSE)
+
+    def call_in(self, seconds: float, wake: Callable[[object], None]) -> None:
+        heapq.heappush(self._sleepers, (time.monotonic() + seconds, id(wake), wake))
 
     def spawn(self, function: Callable[[], None], context: Context) -> None:
         if self._idle:
             fiber = self._idle.pop()
         else:
-            fiber = Fiber(self._serve)
-            fiber.ready = self._ready
+            home = getattr(getcurrent(), "home", getcurrent())
+            fiber = Fiber(self._serve, home)
+            fiber.ready, fiber.home = self._ready, home
         fiber.gr_context = context
         fiber.wake(function)
 
@@ -82,7 +88,17 @@ class Scheduler:
             function()
             function = fiber.gr_context = None
             self._idle.append(fiber)
-            function = fiber.parent.switch()
+            function = fiber.home.switch()
+
+
+def offshoot(function: Callable[[], None], parent: greenlet, context: Context) -> greenlet:
+    """One that only `parent` runs, and that waits as `parent` would."""
+    if type(parent) is Fiber:
+        fiber = Fiber(function, parent)
+        fiber.ready, fiber.home = parent.ready, parent.home
+    shoot = fiber if type(parent) is Fiber else greenlet(function, parent)
+    shoot.gr_context = context
+    return shoot
 
 
 def in_a_fiber() -> bool:
@@ -93,7 +109,7 @@ def waiter() -> tuple[Callable[[Any], None], Callable[[], Any]]:
     """How to wake this fiber or thread with a value, and how it waits for that."""
     current: Any = getcurrent()
     if type(current) is Fiber:
-        return current.wake, current.parent.switch  # type: ignore[union-attr]
+        return current.wake, current.home.switch
     box: SimpleQueue[Any] = SimpleQueue()
     return box.put, box.get
 

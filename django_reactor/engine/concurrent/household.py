@@ -37,6 +37,8 @@ class Household:
         self.demand = Demand(self.threads)
         #: For `async def` bodies that need one thread and its connections from start to end.
         self.escorts = Pool(lambda: GuestSeat().started(), max(threads, _ESCORTS))
+        #: For parallel steps beyond the one that has its run's thread or escort.
+        self.extras = Pool(lambda: GuestSeat().started())
         self.desks = Pool(Desk.new, max(threads, _DESKS))
         self.companions = Pool(lambda: Seat().started())
         #: For the rest of users' code. It is mostly quick, and then one thread does it fastest.
@@ -92,7 +94,7 @@ class Household:
 
     def close(self) -> None:
         """Once no fiber is left."""
-        pools = self.threads, self.escorts, self.companions, self.helpers, self.clerks
+        pools = self.threads, self.escorts, self.extras, self.companions, self.helpers, self.clerks
         seats: list[Seat] = [seat for pool in pools for seat in pool.made]
         self._close(seats, self.desks.made)
         self.scheduler.dismiss()
@@ -101,8 +103,7 @@ class Household:
 
     def _look_after_waiters(self, stopping: bool) -> None:
         self.threads.turn_away(everyone=stopping)
-        if stopping:
-            self.escorts.turn_away(everyone=True)
+        self.escorts.turn_away(everyone=stopping)
         clerks, desks, now = self.clerks, self.desks, time.monotonic()
         if (waited := clerks.longest_wait) > _LOOK_EVERY:
             is_stuck = min(waited, now - clerks.released_at) > _STUCK_AFTER
@@ -117,8 +118,8 @@ class Household:
             self._trim_at = now + _TRIM_AFTER
         elif now > self._trim_at:
             self._trim_at = now + _TRIM_AFTER
-            seats = *clerks.trim(), *self.helpers.trim(), *self.companions.trim(_IDLE_COMPANIONS)
-            self._close(seats, desks.trim())
+            spare = *self.companions.trim(_IDLE_COMPANIONS), *self.extras.trim(_IDLE_COMPANIONS)
+            self._close([*clerks.trim(), *self.helpers.trim(), *spare], desks.trim())
             self.scheduler.dismiss(keep=_IDLE_FIBERS)
 
     def _close(self, seats: Sequence[Seat], desks: Sequence[Desk]) -> None:

@@ -44,6 +44,8 @@ class _TurnedAway(BaseException):
 
 class ConcurrentRuntime(WorkerRuntime):
     has_a_context = True
+    #: Those of its parallel steps that are in flight. Other threads read this.
+    siblings: tuple["ConcurrentRuntime", ...] = ()
 
     def __init__(
         self,
@@ -52,7 +54,7 @@ class ConcurrentRuntime(WorkerRuntime):
         stopping: threading.Event,
         display: Display,
     ) -> None:
-        self._execution, self._household, self._stopping = execution, household, stopping
+        self._execution, self.household, self._stopping = execution, household, stopping
         self.watch = Watch(display)
         self.found_no_room = False
         #: Those of wherever it is now. The engine's thread has none to lend.
@@ -66,7 +68,7 @@ class ConcurrentRuntime(WorkerRuntime):
 
     def commit(self, writer: Writer, commit: Commit) -> int | None:
         if fibers.in_a_fiber():
-            return self._household.committer.commit(writer, commit)
+            return self.household.committer.commit(writer, commit)
         return writer.write(commit)
 
     def persistently(
@@ -88,7 +90,7 @@ class ConcurrentRuntime(WorkerRuntime):
     def aside(self, function: Callable[[], T]) -> T:
         if not fibers.in_a_fiber():
             return function()
-        household = self._household
+        household = self.household
         if not household.clerks_have_stuck:
             with suppress(_TurnedAway):
                 return self._on_a_seat(household.clerks, function, _WAIT_FOR_A_CLERK)
@@ -103,7 +105,7 @@ class ConcurrentRuntime(WorkerRuntime):
     def perform(self, attempt: Callable[[], T], needs: Needs) -> T:
         if needs is Needs.LOOP:
             return self._floating(attempt)
-        household, before = self._household, self.seconds_in_bodies
+        household, before = self.household, self.seconds_in_bodies
         in_a_body = partial(self._in_a_body, attempt, needs)
         if seat := self._reserved:
             errand = Errand(partial(self._sitting, seat, in_a_body))
@@ -125,22 +127,43 @@ class ConcurrentRuntime(WorkerRuntime):
         if needs is Needs.LOOP:
             yield
             return
-        household, (wake, wait) = self._household, fibers.waiter()
+        try:
+            with self.seat_for(needs) as self._reserved:
+                yield
+        finally:
+            self._reserved = None
+
+    @contextmanager
+    def seat_for(self, needs: Needs, *, has_company: bool = False) -> Iterator[GuestSeat]:
+        """A run that `has_company`, a body in flight, cannot be handed back for lack of one."""
+        household, (wake, wait) = self.household, fibers.waiter()
         is_plain = needs is Needs.THREAD
         pool = household.threads if is_plain else household.escorts
         household.demand.arrived(self)
-        pool.ask(wake, _WAIT_FOR_A_THREAD if is_plain else math.inf)
-        seat = self._reserved = wait()
-        began = time.monotonic()
+        pool.ask(wake, _WAIT_FOR_A_THREAD if is_plain or has_company else math.inf)
+        seat, began = wait(), time.monotonic()
         try:
             if seat is None:
-                raise self._no_room()
-            yield
+                raise NoRoom if has_company else self._no_room()
+            yield seat
         finally:
-            self._reserved = None
             household.demand.left(self, time.monotonic() - began if seat and is_plain else None)
             if seat:
                 pool.release(seat)
+
+    @contextmanager
+    def sibling(self, path: str, seat: GuestSeat | None) -> Iterator["ConcurrentRuntime"]:
+        """For one attempt at a parallel step, in a fiber and a context of its own."""
+        assert self._stopping
+        self.household.demand.forget(self)
+        with self.watch.display.for_sibling(path) as display:
+            sibling = ConcurrentRuntime(self._execution, self.household, self._stopping, display)
+            sibling._reserved = seat
+            sibling.set_up()
+            self.siblings += (sibling,)
+            yield sibling
+            self.siblings = tuple(other for other in self.siblings if other is not sibling)
+            self.seconds_in_bodies += sibling.seconds_in_bodies
 
     def call(self, body: Callable[[], Any], timeout: float | None) -> Any:
         sessions = self.sessions
@@ -162,7 +185,7 @@ class ConcurrentRuntime(WorkerRuntime):
 
     def released(self, run: "Execution", *, at_rest: bool) -> None:
         if at_rest:
-            self._household.came_to_rest(run.queue, run.id)
+            self.household.came_to_rest(run.queue, run.id)
         elif self.found_no_room:
             self.aside(partial(announcements.now_due, run))
 
@@ -170,7 +193,7 @@ class ConcurrentRuntime(WorkerRuntime):
         events.sending.set(self._send_a_signal)
 
     def clean_up(self) -> None:
-        self._household.demand.forget(self)
+        self.household.demand.forget(self)
 
     def _no_room(self) -> NoRoom:
         self.found_no_room = True
@@ -180,7 +203,7 @@ class ConcurrentRuntime(WorkerRuntime):
         """Says whether a transaction had one. Meanwhile it takes up no clerk."""
         execution, had_to_wait = self._execution, False
         with suppress(*database.TRANSIENT):
-            for _ in self._household.scheduler.pauses():
+            for _ in self.household.scheduler.pauses():
                 if self.stopping or not groups.are_busy({execution.id, execution.run_id}):
                     break
                 had_to_wait = True
@@ -194,8 +217,8 @@ class ConcurrentRuntime(WorkerRuntime):
         self._at_a_desk(lambda: self.sessions.lent_to(send)) if is_ours else send()
 
     def _floating(self, attempt: Callable[[], T]) -> T:
-        self._household.demand.forget(self)
-        floating = self.sessions = Floating(self._household, self.watch)
+        self.household.demand.forget(self)
+        floating = self.sessions = Floating(self.household, self.watch)
         self.watch.enter()
         try:
             return attempt()
@@ -206,15 +229,13 @@ class ConcurrentRuntime(WorkerRuntime):
 
     def _in_a_body(self, attempt: Callable[[], T], needs: Needs) -> T:
         seat, watch = cast(GuestSeat, self._seat), self.watch
-        borrowed = [variable.set(value) for variable, value in seat.belongings.items()]
         watch.enter(seat.thread_id, seat.native_id if needs is Needs.THREAD else 0)
         try:
-            return attempt()
+            with seat.lending_its_caches():
+                return attempt()
         finally:
             self.seconds_in_bodies += time.monotonic() - watch.called_at
             watch.leave()
-            for token in borrowed:
-                token.var.reset(token)
 
     def _on_a_seat(
         self,
@@ -252,13 +273,13 @@ class ConcurrentRuntime(WorkerRuntime):
 
     def _at_a_desk(self, function: Callable[[], T]) -> T:
         def seated() -> T:
-            borrower = self.sessions = Borrower(self._household.desks)
+            borrower = self.sessions = Borrower(self.household.desks)
             try:
                 return borrower.on_this_thread(function)
             finally:
                 borrower.give_back(failed=False)
 
-        return self._on_a_seat(self._household.helpers, seated)
+        return self._on_a_seat(self.household.helpers, seated)
 
 
 def _until(give_up: float, attempt: Callable[[], T], is_ours: bool) -> T:

@@ -81,6 +81,15 @@ class GuestSeat(Seat):
             self.sessions.clear()
 
     @contextmanager
+    def lending_its_caches(self) -> Iterator[None]:
+        tokens = [variable.set(value) for variable, value in self.belongings.items()]
+        try:
+            yield
+        finally:
+            for token in tokens:
+                token.var.reset(token)
+
+    @contextmanager
     def _settled(self) -> Iterator[None]:
         self.sessions = Desk.new()
         #: Its caches, so that their connections are as few as the threads.

@@ -27,6 +27,12 @@ class Display(Protocol):
     def excuse(self, seconds: float) -> None:
         """Add these to its timeout."""
 
+    def for_sibling(self, path: str) -> "AbstractContextManager[Display]":
+        """Another, for one attempt at a parallel step."""
+
+    def leaving_it_to_siblings(self) -> AbstractContextManager[None]:
+        """Within this it has nothing to do until one of those ends."""
+
 
 class Watch:
     def __init__(self, display: Display) -> None:

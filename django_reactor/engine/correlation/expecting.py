@@ -37,11 +37,11 @@ def looking_ahead(scope: Scope) -> Iterator[None]:
     # On every walk, since a deploy may have changed the ids. Elements are too many for that.
     has_begun = any(past.records for name, past in scope.histories.items() if name in steps)
     expect(scope, _ahead(scope), elements=not has_begun)
-    journal.watchers.append(partial(_on_record, scope))
+    scope.executor.watchers.append(partial(_on_record, scope))
     try:
         yield
     finally:
-        journal.watchers.pop()
+        scope.executor.watchers.pop()
 
 
 def expect(scope: Scope, steps: list[Construct], *, elements: bool = True) -> None:

@@ -3,6 +3,7 @@
 from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
+from uuid import UUID
 
 from django_reactor import codec
 from django_reactor.codec import failures
@@ -41,6 +42,9 @@ _WAKE, _ABANDON = int(Request.WAKE), int(Request.ABANDON)
 
 
 class RunExecutor(Executor):
+    #: Whether it has asked itself to block.
+    _is_blocking = False
+
     def __init__(self, run: "Execution", runtime: Runtime, plan: Plan | None = None) -> None:
         super().__init__(run, runtime, run.surroundings)
         self.plan = plan
@@ -64,6 +68,8 @@ class RunExecutor(Executor):
             return answer
         if not execution.ending:
             answer = walk.run(scope)
+            if isinstance(answer, Halted) and execution.has_side_rows:
+                answer = self._unless_a_fan_out_fails(answer)
             if not isinstance(answer, Failed):
                 self._value = scope.value
                 return Halted(answer.reason) if isinstance(answer, Repeat) else answer
@@ -106,6 +112,27 @@ class RunExecutor(Executor):
         if released:
             self.runtime.released(execution, at_rest=at_rest)
         return released
+
+    def foresee(self, ending: Answer, path: str) -> None:
+        """It is committed with the step's record, so that neither a crash nor a halt loses it."""
+        journal = self.journal
+        if isinstance(ending, Failed) and self.plan and not self.plan.tolerates(path):
+            self.failure = ending.failure
+            self._turn_back(Status.FAILED, failure=failures.dumps(ending.failure))
+            if self._is_blocking:
+                journal.answer(Request.BLOCK)
+                journal.set(reason="")
+        elif isinstance(ending, Wait) and ending.failure:
+            self.failure, self._is_blocking = ending.failure, True
+            journal.defer(partial(_ask_to_block, self.execution.id, ending.reason))
+            journal.set(failure=failures.dumps(ending.failure))
+
+    def _unless_a_fan_out_fails(self, halted: Halted) -> Answer:
+        """One beside the step that halted may have elements in flight."""
+        if self._lanes_are_stopping():
+            return LANES_STOPPING
+        failure = failed_maps.fatal_failure(self.execution.id)
+        return Failed(failures.loads(failure)) if failure else halted
 
     def _answer_requests(self) -> Answer | None:
         execution, journal = self.execution, self.journal
@@ -214,3 +241,8 @@ class RunExecutor(Executor):
             scope.results, scope.index = setup.results | scope.results, setup.index
             scope.history(setup.step).arguments |= setup.arguments
         return scope
+
+
+def _ask_to_block(run_id: UUID, reason: str) -> None:
+    if run := requests.lock(run_id):
+        requests.change(run, requests=run.requests | int(Request.BLOCK), reason=reason)

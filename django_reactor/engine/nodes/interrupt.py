@@ -8,7 +8,7 @@ from django_reactor.engine.correlation import expecting, foresight
 from django_reactor.engine.moments import earliest
 from django_reactor.engine.node import Advancing, Node
 from django_reactor.engine.scope import Scope
-from django_reactor.state.answers import DONE, OVERDUE, Answer, Wait
+from django_reactor.state.answers import DONE, Answer, Wait, all_of
 from django_reactor.state.history import DEFAULTED, STARTED
 from django_reactor.state.record import Record
 from django_reactor.statuses import Status, StepStatus
@@ -129,13 +129,4 @@ class PendingTogether:
                 waits.append(answer)
             elif answer is not DONE:
                 return answer
-        if not waits:
-            return DONE
-        if OVERDUE in waits:
-            return OVERDUE
-        paused = all(wait.status == Status.PAUSED for wait in waits)
-        return Wait(
-            " and ".join(wait.reason for wait in waits),
-            Status.PAUSED if paused else Status.WAITING,
-            until=min((wait.until for wait in waits if wait.until), default=None),
-        )
+        return all_of(waits) if waits else DONE

@@ -11,7 +11,7 @@ from django_reactor.definition.constructs.units import (
     unit_plan,
 )
 from django_reactor.definition.plan import Construct, Plan
-from django_reactor.engine import deadlines, run_rows
+from django_reactor.engine import deadlines, places, run_rows
 from django_reactor.engine.correlation import expecting, foresight
 from django_reactor.engine.node import Node
 from django_reactor.engine.nodes.compose import valid_inputs
@@ -71,12 +71,14 @@ class AsyncStepNode(_UnitNode[AsyncStepDefinition], kinds=("async_step",)):
         step = self.step
         compute_arguments(scope, step)
         setup = UnitSetup(step.name, scope.history(step.name).arguments, scope.results, scope.index)
-        queue = scope.plan.meta.queue or scope.executor.execution.queue
+        place = places.inherited(scope.executor.execution, scope.plan)
         plan = unit_plan(scope.plan, step.name)
-        return self.start(scope, plan, scope.inputs, setup=setup.dumps(), queue=queue)
+        return self.start(scope, plan, scope.inputs, setup=setup.dumps(), **place)
 
 
 class AsyncReactorNode(_UnitNode[AsyncReactorDefinition], kinds=("async_reactor",)):
     def run(self, scope: Scope) -> Answer:
         child = self.step.child
-        return self.start(scope, child.plan, valid_inputs(scope, child))
+        inputs = valid_inputs(scope, child)
+        place = places.of_async_reactor(scope.executor, child.plan, inputs)
+        return self.start(scope, child.plan, inputs, **place)

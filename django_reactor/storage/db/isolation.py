@@ -49,6 +49,8 @@ def sharing(database: BaseDatabaseWrapper, select: str) -> str:
 
     PostgreSQL refuses this only if the row was updated under FOR UPDATE, as a rescue does.
     """
+    if database.vendor == "sqlite":
+        return select  # A writer is alone.
     if database.vendor == "postgresql":
         return f"{select} FOR KEY SHARE"
     with database.cursor() as cursor:

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Sequence
+from copy import copy
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import count
@@ -11,7 +12,7 @@ from uuid import UUID
 from django.db import transaction
 
 from django_reactor.conf import config
-from django_reactor.state.record import Record
+from django_reactor.state.record import Record, flights_text
 from django_reactor.statuses import StepStatus
 from django_reactor.storage.db import database, isolation, tables
 from django_reactor.storage.db.lookups import Rows
@@ -87,13 +88,15 @@ class _Batch(commits.Commit):
 
 
 class Journal:
+    _is_a_draft = False
+
     def __init__(self, execution: "Execution", courier: Courier) -> None:
         self.execution, self._courier = execution, courier
         self.run_id = execution.run_id
         self.patience = database.patience()
         self.noted = references.Noted(execution)
-        #: The last is told of each record, and what it adds is committed with that record.
-        self.watchers: list[Callable[[Record], None]] = []
+        #: The attempts in flight in parallel steps, which every commit names.
+        self.beside: list[Record] = []
         self._writer = commits.Writer(execution)
         self._batch = _Batch()
         #: A batch that was sent, or nearly, and not acknowledged.
@@ -121,6 +124,34 @@ class Journal:
         if record and record.arguments:
             self._note_references(record.arguments)
 
+    @property
+    def flights(self) -> list[Record]:
+        return [self.flight] if self.flight else [*self.beside]
+
+    def launch(self, flight: Record) -> None:
+        self.beside.append(flight)
+        self._note_references(flight.arguments)
+
+    def withdraw(self, flight: Record) -> None:
+        self.beside[:] = [other for other in self.beside if other is not flight]
+
+    def draft(self, courier: Courier) -> "Journal":
+        """For one attempt on another thread. It commits nothing but an atomic step's record."""
+        draft = copy(self)
+        draft._courier, draft._writer = courier, commits.Writer(self.execution)
+        draft._batch, draft._in_doubt, draft.beside, draft._is_a_draft = _Batch(), None, [], True
+        return draft
+
+    def adopt(self, draft: "Journal") -> None:
+        """Have the next commit hold what was written there."""
+        theirs = draft._batch
+        if theirs.deferred:
+            self.defer(theirs.deferred)
+        self._batch.columns |= theirs.columns
+        self._batch.expected += theirs.expected
+        for record in theirs.records:
+            self.record(record)
+
     def set(self, **columns: Any) -> None:
         """Change the executor's own row, at once in memory and with the next commit for good."""
         self._batch.columns |= columns
@@ -137,8 +168,8 @@ class Journal:
         self._note_references(record.stored_text)
         if self.execution.crashes and record.status != StepStatus.INTERRUPTED:
             self.set(crashes=0)
-        if self.watchers:
-            self.watchers[-1](record)
+        if self.beside:
+            self.withdraw(record)
 
     def change_element(self, element_id: int, **columns: Any) -> None:
         elements = self._batch.elements
@@ -217,7 +248,7 @@ class Journal:
 
             def seal(chose_a_level: bool) -> None:
                 nonlocal requests
-                batch.records_only = strict or chose_a_level
+                batch.records_only = strict or chose_a_level or self._is_a_draft
                 requests = self._append(batch) if batch.records_only else self._send_all(batch)
 
             try:
@@ -323,7 +354,8 @@ class Journal:
 
     def _send(self, batch: _Batch) -> int:
         execution = self.execution
-        batch.columns["current"] = batch.flight.in_flight() if batch.flight else ""
+        flight = batch.flight
+        batch.columns["current"] = flight.in_flight() if flight else flights_text(self.beside)
         batch.columns["version"] = execution.version + 1
         if self._lease.needs_renewal:
             # On SQLite a long atomic step keeps the heartbeat from writing.

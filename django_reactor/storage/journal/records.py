@@ -1,11 +1,13 @@
 """Reads a run's records back."""
 
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
+from typing import Any
 from uuid import UUID
 
 from django_reactor.state import snoozes
 from django_reactor.state.record import COLUMNS, Record
+from django_reactor.statuses import StepStatus
 from django_reactor.storage.db import tables
 from django_reactor.storage.db.lookups import Rows
 
@@ -29,6 +31,13 @@ def of_elements(run_id: UUID, element_ids: Collection[int]) -> dict[int, list[Re
         for _, *row in sorted(records.values("id", *COLUMNS)):
             found[row[0]].append(Record(*row))
     return found
+
+
+def timers(run_id: UUID, element_id: int | None) -> Sequence[Any]:
+    """The path, status, attempt, start and timer of each record that has a timer, oldest first."""
+    own = Rows(tables.StepRecord).filter(execution_id=run_id, element_id=element_id)
+    timed = own.exclude(wake_at=None).exclude(status=StepStatus.WAITING.value)
+    return timed.values("path", "status", "attempt", "started_at", "wake_at", order_by="id")
 
 
 def outcome_of(run_id: UUID, attempt: Record) -> str | None:

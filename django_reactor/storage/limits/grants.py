@@ -71,12 +71,15 @@ def inherit(holder: Holder, waiting: "Hold") -> bool:
     own = [
         held
         for held in rows(digest=waiting.digest, state=HELD).objects()
-        if held.execution_id == holder.run_id
-        and not paths.in_different_elements(held.path, holder.path)
+        if held.execution_id == holder.run_id and not strands.is_beside(holder, held.path)
     ][:1]
     if own or waiting.id is None:  # Looked for once, as it joins.
         in_line = strands.holds(holder, WAITING, inner=False)
-        own += sorted((x for x in in_line if x.digest == waiting.digest), key=attrgetter("id"))
+        in_line = [x for x in in_line if x.digest == waiting.digest]
+        alike = (
+            x for x in in_line if x.path == holder.path or not strands.is_beside(holder, x.path)
+        )
+        own += sorted(alike, key=attrgetter("id"))
     if len(own) < 2:
         return False
     best, *others = own

@@ -1,18 +1,25 @@
 """A place's strand: the part of its run that cannot move on while that place waits.
 
-That is everything but the other elements of the maps around it. Every query here goes by element,
-so that one element of a large fan-out never reads the rows of the rest.
+That is everything but the other elements of the maps around it, and the branches beside it. Every
+query here goes by element, so that one element of a large fan-out never reads the rows of the rest.
 """
 
+from contextlib import suppress
 from typing import TYPE_CHECKING
+from uuid import UUID
 
-from django.db.models import QuerySet
+from django.db.models import Q, QuerySet
 
-from django_reactor.definition import paths
+from django_reactor.definition import paths, registry
+from django_reactor.definition.plan import Plan
+from django_reactor.errors import CodeMismatch
+from django_reactor.state.record import flights_in
+from django_reactor.statuses import ElementStatus, Kind
 from django_reactor.storage.db import tables
 from django_reactor.storage.db.lookups import Rows
 from django_reactor.storage.limits.holders import Holder
 from django_reactor.storage.maps import maps
+from django_reactor.storage.scheduling import requests
 
 if TYPE_CHECKING:
     from django_reactor.models import ElementOutcome, Hold
@@ -46,3 +53,35 @@ def elements_within(place: Holder) -> "QuerySet[ElementOutcome] | None":
     inner = tables.Map.objects.filter(execution_id=place.run_id, path__startswith=prefix)
     ids = list(inner.values_list("id", flat=True))
     return tables.ElementOutcome.objects.filter(map_id__in=ids) if ids else None
+
+
+def plan_with_groups(reactor: str) -> Plan | None:
+    with suppress(CodeMismatch):
+        return plan if (plan := registry.get_plan(reactor)).has_groups else None
+    return None
+
+
+def is_beside(place: Holder, other: str) -> bool:
+    """Whether the part of its run at the path `other` may be at work while `place` waits."""
+    if paths.in_different_elements(place.path, other):
+        return True
+    run = requests.row(place.run_id).first(defer=requests.LARGE_COLUMNS)
+    plan = plan_with_groups(run.reactor) if run else None
+    if not run or not plan or (fork := plan.fork_of(place.path, other)) is None:
+        return False
+    if not run.ending and not _is_in_a_failed_element(run.id, fork):
+        return True
+    # A rollback takes its branches one at a time, once their bodies have ended.
+    own = Q(id=run.id) | Q(parent_id=run.id, kind=Kind.LANE)
+    named = tables.Execution.objects.filter(own).values_list("current", flat=True)
+    part = other.partition(":")[0].removesuffix(".")
+    return any(paths.is_within(x.path, part) for text in named for x in flights_in(text))
+
+
+def _is_in_a_failed_element(run_id: UUID, prefix: str) -> bool:
+    for path, index in paths.maps_around(prefix):
+        map_ = maps.get(run_id, path)
+        failed = maps.rows_of(map_, index=index, status=ElementStatus.FAILED.value)
+        if map_.round is not None or failed.exists():
+            return True
+    return False

@@ -9,6 +9,7 @@ from uuid import UUID
 from django.db.models import Q
 
 from django_reactor.definition import paths
+from django_reactor.definition.plan import Plan
 from django_reactor.statuses import AT_REST, ElementStatus, Kind, Request, Status, StepStatus
 from django_reactor.storage.db import tables
 from django_reactor.storage.db.lookups import Rows
@@ -51,12 +52,17 @@ class Waits:
         # One that is about to stop leaves its lines. One that is queued looks for itself later.
         if run is None or run.requests & _STOPS or run.status in (*AT_REST, Status.QUEUED):
             return []
+        own, plan = place.path, strands.plan_with_groups(run.reactor)
         if run.token and run.in_caller:
             # A caller takes even the elements of a fan-out in turn.
             place = Holder(run.id, None, "")
         in_line = strands.holds(place, grants.WAITING, inner=True, limit=self._most)
         waiters = [Waiter(Holder.of(hold), hold.digest, hold) for hold in in_line]
-        return [x for x in (*waiters, *self._readers(run, place)) if not self._is_left_behind(x)]
+        readers = list(self._readers(run, place))
+        if plan:
+            readers = [x for x in readers if x.place.path.startswith(own)]
+            waiters = [x for x in waiters if not self._is_beside(plan, own, x)]
+        return [x for x in (*waiters, *readers) if not self._is_left_behind(x)]
 
     def is_going_back(self, waiter: Waiter) -> bool:
         """Whether it is part of a rollback."""
@@ -66,6 +72,10 @@ class Waits:
         return self._has_turned_back(place) or any(
             map(self._element_has_failed, strands.element_ids(place))
         )
+
+    def _is_beside(self, plan: Plan, path: str, waiter: Waiter) -> bool:
+        place = waiter.place
+        return plan.fork_of(path, place.path) is not None and strands.is_beside(place, path)
 
     def _is_left_behind(self, waiter: Waiter) -> bool:
         """A place on the way forward stays in its line until the rollback gets to it."""

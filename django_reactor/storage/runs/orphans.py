@@ -11,6 +11,7 @@ from django.db.models import QuerySet
 from django_reactor.statuses import Kind
 from django_reactor.storage.db import tables
 from django_reactor.storage.db.database import write_transaction
+from django_reactor.storage.db.digests import digest
 from django_reactor.storage.limits import holds
 from django_reactor.storage.runs import revocation
 from django_reactor.storage.runs.revocation import MAX_CRASHES, Loss
@@ -32,6 +33,16 @@ class Orphan:
     blame: Literal["none", "shared", "sole"] = "none"
     #: The timeout that its body overran, if the process was ended for that.
     timeout: float | None = None
+    #: The same for parallel steps, each after the `mark` of its path.
+    timeouts: tuple[tuple[int, float], ...] = ()
+
+    def timeout_of(self, path: str) -> float | None:
+        return self.timeout or dict(self.timeouts).get(mark(path))
+
+
+def mark(path: str) -> int:
+    """What stands for a path where there is room only for a number. Never 0."""
+    return digest(path).int >> 64 | 1
 
 
 def take(
@@ -81,12 +92,12 @@ def _take_together(
         busy += [x for x in run_of if x not in losses]
         revocation.find_outcomes([*losses.values()])
         if not is_alone:
-            apart += [x for x, loss in losses.items() if loss.recorded_as]
-        revocation.revoke([x for x in losses.values() if is_alone or not x.recorded_as])
+            apart += [x for x, loss in losses.items() if loss.has_outcomes]
+        revocation.revoke([x for x in losses.values() if is_alone or not x.has_outcomes])
     return busy, apart
 
 
 def _loss(orphan: Orphan, execution: "Execution") -> Loss:
     is_spared = orphan.blame == "shared" and execution.crashes + 1 >= MAX_CRASHES
     counts = orphan.blame != "none" and not is_spared
-    return Loss.of(execution, counts=counts, timeout=orphan.timeout)
+    return Loss.of(execution, counts=counts, timeout_of=orphan.timeout_of)

@@ -1,7 +1,7 @@
 """Ends the leases of locked executions: records what was cut off, and decides who is next."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -11,7 +11,7 @@ from django_reactor import notifiers
 from django_reactor.codec import failures
 from django_reactor.definition.outcomes import Failure
 from django_reactor.state import causes
-from django_reactor.state.record import ROW, Record
+from django_reactor.state.record import ROW, Record, flights_in
 from django_reactor.statuses import Kind, Request, Status, StepStatus
 from django_reactor.storage.db import sql, tables
 from django_reactor.storage.db.chunks import chunks
@@ -33,15 +33,23 @@ _MOST_TEXT = 2_000_000
 
 
 @dataclass(slots=True)
+class CutOff:
+    """An attempt that was in flight."""
+
+    flight: Record
+    cause: str
+    #: An atomic step's record may come a commit before the rest of its work.
+    recorded_as: str | None = None
+
+
+@dataclass(slots=True)
 class Loss:
     """An execution that has lost its process."""
 
     execution: "Execution"
-    flight: Record | None
+    cut_off: list[CutOff]
     cause: str
     counts: bool
-    #: At `repeatable read` an atomic step's record comes a commit before the rest of its work.
-    recorded_as: str | None = None
 
     @classmethod
     def of(
@@ -50,11 +58,18 @@ class Loss:
         *,
         counts: bool,
         termination: Failure | None = None,
-        timeout: float | None = None,
+        timeout_of: Callable[[str], float | None] = lambda path: None,
     ) -> "Loss":
-        flight = Record.from_flight(execution.current) if execution.current else None
-        failure = termination or _explained(execution, flight.path if flight else "", timeout)
-        return cls(execution, flight, failures.dumps(failure), counts and not execution.in_caller)
+        def cause(path: str) -> str:
+            return failures.dumps(termination or _explained(execution, path, timeout_of(path)))
+
+        cut_off = [CutOff(x, cause(x.path)) for x in flights_in(execution.current)]
+        told = cut_off[0].cause if cut_off else cause("")
+        return cls(execution, cut_off, told, counts and not execution.in_caller)
+
+    @property
+    def has_outcomes(self) -> bool:
+        return any(x.recorded_as for x in self.cut_off)
 
     @property
     def goes_on(self) -> bool:
@@ -66,9 +81,10 @@ class Loss:
 def find_outcomes(losses: Sequence[Loss]) -> None:
     """Set `recorded_as` where the very attempt that was in flight has a record."""
     flying = {
-        (loss.execution.run_id, x.element_id, x.path, x.action, x.attempt): loss
+        (loss.execution.run_id, x.element_id, x.path, x.action, x.attempt): cut_off
         for loss in losses
-        if (x := loss.flight)
+        for cut_off in loss.cut_off
+        for x in [cut_off.flight]
     }
     names = ("execution_id", "element_id", "path", "action", "attempt")
     # Apart, since with an OR the index would not spare it the records of a large map.
@@ -81,9 +97,8 @@ def find_outcomes(losses: Sequence[Loss]) -> None:
                 among["element_id"] = None
             rows = tables.StepRecord.objects.filter(**among)
             for *key, status, began in rows.values_list(*names, "status", "started_at"):
-                loss = flying.get((*key,))
-                if loss and loss.flight and loss.flight.ended_in(status, began):
-                    loss.recorded_as = status
+                if (found := flying.get((*key,))) and found.flight.ended_in(status, began):
+                    found.recorded_as = status
 
 
 def revoke(losses: Sequence[Loss]) -> None:
@@ -91,7 +106,8 @@ def revoke(losses: Sequence[Loss]) -> None:
     _record_interruptions(losses)
     alike = defaultdict(list)
     for loss in losses:
-        _release_for_outcome(loss)
+        for cut_off in loss.cut_off:
+            _release_for_outcome(loss.execution.run_id, cut_off)
         alike[loss.counts, loss.goes_on].append(loss)
     going_on = [loss.execution for loss in losses if loss.goes_on]
     stopped = [loss for loss in losses if not loss.goes_on]
@@ -112,9 +128,10 @@ def revoke(losses: Sequence[Loss]) -> None:
 
 def _record_interruptions(losses: Sequence[Loss]) -> None:
     cut_off = [
-        (loss.execution.run_id, loss.flight.cut_off(loss.cause))
+        (loss.execution.run_id, x.flight.cut_off(x.cause))
         for loss in losses
-        if loss.flight and loss.recorded_as is None
+        for x in loss.cut_off
+        if x.recorded_as is None
     ]
     if not cut_off:
         return
@@ -131,11 +148,11 @@ def _record_interruptions(losses: Sequence[Loss]) -> None:
         sql.write(one + f", ({sql.placeholders(len(ROW))})" * (len(chunk) - 1), values)
 
 
-def _release_for_outcome(loss: Loss) -> None:
-    run_id, flight = loss.execution.run_id, loss.flight
-    if flight is None or loss.recorded_as in (None, StepStatus.SNOOZED):
+def _release_for_outcome(run_id: UUID, cut_off: CutOff) -> None:
+    flight = cut_off.flight
+    if cut_off.recorded_as in (None, StepStatus.SNOOZED):
         return
-    if flight.action == "run" and loss.recorded_as != StepStatus.HALTED:
+    if flight.action == "run" and cut_off.recorded_as != StepStatus.HALTED:
         holds.release(Holder(run_id, flight.element_id, flight.path).holds(), periods="spend")
     else:
         holds.release(Holder(run_id, flight.element_id, f"{flight.path}:{flight.action}").holds())

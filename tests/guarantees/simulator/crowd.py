@@ -1,7 +1,6 @@
 """The concurrent runtime with no threads: the seed says who goes next, and who shares a commit."""
 
-from contextlib import suppress
-from contextvars import Context
+from contextlib import nullcontext, suppress
 from functools import partial
 from unittest.mock import patch
 
@@ -14,14 +13,14 @@ from django_reactor.engine.concurrent.runtime import ConcurrentRuntime
 from django_reactor.engine.execute import execute_with
 from django_reactor.storage.journal.groups import write
 from django_reactor.storage.sessions.desks import Desk
-from django_reactor.worker.activity import Slot
+from django_reactor.worker.activity import Board
 from tests.guarantees.simulator.wire import Interrupted, Killed
 
 
 class Seat:
     """Keeps what it is given until the crowd picks it."""
 
-    thread_id, native_id, belongings = 0, 0, Context()
+    thread_id, native_id, lending_its_caches = 0, 0, nullcontext
 
     def __init__(self, seats, databases):
         self.sessions, self.jobs = Desk(databases), []
@@ -49,7 +48,7 @@ class Crowd:
         alive &= {execution.id for execution in executions}
 
         def execute(execution):
-            runtime = ConcurrentRuntime(execution, household, self._stopping, Slot())
+            runtime = ConcurrentRuntime(execution, household, self._stopping, Board(1).take())
             try:
                 with suppress(Killed, Interrupted, OperationalError, InterfaceError):
                     execute_with(execution, runtime)

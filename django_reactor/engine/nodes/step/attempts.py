@@ -76,7 +76,7 @@ class Attempts:
         if not (self.limiter and self.limiter.paces):
             return self._attempt()
         # The thread comes first, or bodies that were admitted apart might start together.
-        with executor.runtime.reserving(self.needs):
+        with executor.reserving(self.needs):
             return self.limiter.pace() or self._attempt()
 
     def _fail_if_it_overran(self) -> Answer | None:
