@@ -1,6 +1,8 @@
 """`start_all`: many runs started together, all or none."""
 
+import gc
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar
 from uuid import UUID
@@ -23,6 +25,8 @@ if TYPE_CHECKING:
     from django_reactor.models import Execution
 
 T = TypeVar("T")
+
+_OBJECTS_BETWEEN_COLLECTIONS = 100_000
 
 
 def start_all(
@@ -54,6 +58,20 @@ async def astart_all(
     return await awaiting(batch.start)
 
 
+@contextmanager
+def _collecting_seldom() -> Iterator[None]:
+    """A batch keeps all that it makes, and a search for garbage in that takes much of its time."""
+    young, *older = gc.get_threshold()
+    if not 0 < young < _OBJECTS_BETWEEN_COLLECTIONS:  # Another batch, or the project, has set it.
+        yield
+        return
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS, *older)
+    try:
+        yield
+    finally:
+        gc.set_threshold(young, *older)
+
+
 def _with_surroundings(given: object) -> Iterator[tuple[Reactor[Any], str | None]]:
     if not isinstance(given, Iterable):
         raise _not_reactors(given)
@@ -76,6 +94,7 @@ def _not_reactors(found: object) -> InputError:
 class _Batch:
     """Making one calls the user's code, and stores nothing."""
 
+    @_collecting_seldom()
     def __init__(
         self, reactors: object, key: object, delay: Duration | None, options: Options
     ) -> None:
@@ -101,6 +120,7 @@ class _Batch:
                 return
         self._newcomers.append(launch.newcomer(run))
 
+    @_collecting_seldom()
     def start(self) -> list[Run[Any]]:
         if (on_commit := database.foreign_transaction()) is not None:
             new = batches.without_repeats(self._newcomers, self._repeats)

@@ -131,7 +131,7 @@ class Launch:
         line_demands = run_rows.line_demands(self.plan, run, self._read)
         expected = foresight.of_new_run(self.plan, self.inputs)
         run.has_holds, run.has_side_rows = bool(line_demands), bool(expected)
-        return Newcomer(run, line_demands, expected)
+        return Newcomer(run, (*line_demands,), (*expected,))
 
     def refuse_other_inputs(self, run: "Execution", first: "Execution") -> None:
         """`first` has the key of this launch's `run`."""

@@ -4,6 +4,7 @@ from typing import Any
 
 from django.db import migrations, models, router
 
+TABLE = "django_reactor_execution"
 INDEX = models.Index(fields=["queue", "track", "due_at"], name="reactor_execution_track")
 
 
@@ -17,9 +18,11 @@ class AddTrackIndex(migrations.AddIndex):
         elif router.allow_migrate(connection.alias, app_label, model_name=self.model_name):
             # A tool that wraps migrations in a transaction has ruled that out.
             how = "" if connection.in_atomic_block else "CONCURRENTLY"
-            schema_editor.execute(f"DROP INDEX {how} IF EXISTS {self.index.name}")
+            with connection.cursor() as cursor:
+                if self.index.name in connection.introspection.get_constraints(cursor, TABLE):
+                    schema_editor.execute(f"DROP INDEX {how} {self.index.name}")
             schema_editor.execute(
-                f"CREATE INDEX {how} {self.index.name} ON django_reactor_execution "
+                f"CREATE INDEX {how} {self.index.name} ON {TABLE} "
                 '(queue COLLATE "C", track, due_at) WHERE due_at IS NOT NULL'
             )
 

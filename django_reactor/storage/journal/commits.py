@@ -72,8 +72,11 @@ class Writer:
         database, execution = connection(), self.execution
         own = f"SELECT 1 FROM {sql.EXECUTIONS} WHERE id = %s AND token = %s"
         insert_record = sql.insert(database.vendor, sql.RECORDS, ROW)
-        if not sql.write(isolation.sharing(database, own), [execution.id, execution.token]):
-            return False
+        with database.cursor() as cursor:
+            fence = sql.adapted(database, [execution.id, execution.token])
+            cursor.execute(isolation.sharing(database, own), fence)
+            if not cursor.fetchone():
+                return False
         for record in records:
             sql.write(insert_record, record.row(self.run_id))
         return True

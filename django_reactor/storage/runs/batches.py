@@ -1,33 +1,32 @@
 """Inserts many runs in one transaction, with a few statements for each thousand."""
 
-import json
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import nullcontext
 from functools import partial
 from itertools import count
-from operator import itemgetter
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from django.db import IntegrityError, transaction
 
 from django_reactor import events, notifiers
 from django_reactor.notifiers.base import MAX_WAITING
-from django_reactor.storage.db import database, sql, tables
+from django_reactor.storage.db import database, tables
 from django_reactor.storage.db.chunks import chunks
 from django_reactor.storage.db.lookups import Rows
 from django_reactor.storage.interrupts import expectations
 from django_reactor.storage.journal import references
 from django_reactor.storage.limits import grants
 from django_reactor.storage.limits.holders import Demand
+from django_reactor.storage.runs import bulk_rows
 from django_reactor.storage.scheduling import announcements
 
 if TYPE_CHECKING:
     from django_reactor.models import Execution
 
 _AT_ONCE = 1000
-#: Characters of inputs in one statement.
-_MOST_TEXT = 8_000_000
+#: Characters of inputs in one statement, well within MySQL's `max_allowed_packet`.
+_MOST_TEXT = 2_000_000
 
 
 class Newcomer(NamedTuple):
@@ -89,49 +88,13 @@ def _insert_page(page: Sequence[Newcomer], on_repeat: OnRepeat) -> Sequence[Newc
     while page:
         try:
             with transaction.atomic(database.connection().alias) if has_keys else nullcontext():
-                _insert_rows([x.run.__dict__ for x in page])
+                bulk_rows.insert([x.run.__dict__ for x in page])
             break
         except IntegrityError:
             if not has_keys or len(rest := without_repeats(page, on_repeat)) == len(page):
                 raise
             page = rest
     return page
-
-
-def _insert_rows(rows: list[dict[str, Any]]) -> None:
-    """Most columns are the same in every row, and are sent or adapted only once."""
-    own, first = database.connection(), rows[0]
-    alike, varying = {}, {}
-    for name in sql.columns_of(tables.Execution):
-        values = list(map(itemgetter(name), rows))
-        if values[-1] == first[name] and values.count(first[name]) == len(values):
-            alike[name] = first[name]
-        else:
-            varying[name] = values
-    head = f"INSERT INTO {sql.EXECUTIONS} ({sql.names(own.vendor, *alike, *varying)})"
-    if own.vendor == "postgresql":
-        selected = [sql.placeholder(own.vendor, name) for name in alike]
-        for n, name in enumerate(varying):
-            value = f"v{n}::{sql.type_of(tables.Execution, name)}"
-            selected.append(sql.placeholder(own.vendor, name) % value)
-        arrays = "".join(
-            f", json_array_elements_text(%s::json) AS v{n}" for n in range(len(varying))
-        )
-        texts = [json.dumps(values, default=str) for values in varying.values()]
-        statement = f"{head} SELECT {', '.join(selected)} FROM (SELECT 1 AS one{arrays}) given"
-        sql.write(statement, [*alike.values(), *texts])
-        return
-    # MySQL's driver makes one statement of many rows only if each value is a bare parameter.
-    now = database.now()
-    if "due_at" in alike:
-        alike["due_at"] += now
-    else:
-        varying["due_at"] = [now + delay for delay in varying["due_at"]]
-    shared = tuple(sql.adapted(own, [*alike.values()]))
-    own_values = [*zip(*(sql.adapted(own, x) for x in varying.values()), strict=True)] or [()]
-    with own.cursor() as cursor:
-        statement = f"{head} VALUES ({sql.placeholders(len(alike) + len(varying))})"
-        cursor.executemany(statement, [shared + values for values in own_values])
 
 
 def _join_lines(newcomers: Sequence[Newcomer]) -> None:

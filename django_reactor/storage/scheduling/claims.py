@@ -5,7 +5,7 @@ from itertools import compress
 from typing import TYPE_CHECKING
 from uuid import UUID
 
-from django.db.models import F, Q, QuerySet
+from django.db.models import F
 
 from django_reactor.notifiers.base import Turns
 from django_reactor.statuses import Kind
@@ -31,13 +31,13 @@ def claim(execution_id: UUID) -> "Execution | None":
 
 def claim_these(ids: Sequence[UUID], *, suspects: bool = True) -> "list[Execution]":
     """Those that are due."""
-    these = f"id IN ({sql.placeholders(len(ids))}) {'' if suspects else _NO_SUSPECT}"
-    return _claim_longest_due(these, ids, len(ids)) if ids else []
+    select = _those_due(len(ids), "" if suspects else _NO_SUSPECT)
+    return _claim_if_any(select, ids) if ids else []
 
 
 def claim_out_of_turn(execution_id: UUID, queue: str) -> "Execution | None":
     """Only while nothing that is due in its queue has a priority or a key."""
-    return next(iter(_claim_longest_due("id = %s", [execution_id], 1, if_plain=queue)), None)
+    return next(iter(_claim_if_any(_those_due(1), [execution_id], if_plain=queue)), None)
 
 
 def claim_next(
@@ -45,7 +45,7 @@ def claim_next(
 ) -> "list[Execution]":
     """Lease those whose turn it is, in order. A suspect was in a process when that died."""
     also = "" if suspects else _NO_SUSPECT
-    if claimed := _claim_longest_due(f"queue = %s {also}", [queue], limit, if_plain=queue):
+    if claimed := _claim_if_any(tracks.longest_due(limit, also=also), [queue], if_plain=queue):
         return claimed
     if not _survey_and_file(queue).has_due:
         return []
@@ -68,7 +68,7 @@ def claim_next(
         if len(claimed) == limit:
             return claimed
     # Out of turn, rather than idle.
-    return claimed + _claim_longest_due(f"queue = %s {also}", [queue], limit - len(claimed))
+    return claimed + _claim_if_any(tracks.longest_due(limit - len(claimed), also=also), [queue])
 
 
 def claim_first_of(
@@ -99,37 +99,29 @@ def suspects(queue: str, within: int) -> Sequence[tuple[UUID, str, int]]:
 
 def busy_queues(queues: Sequence[str]) -> list[str]:
     """Those in which something is due, by one statement."""
-    own = connection()
-    due = f"SELECT 1 FROM {sql.EXECUTIONS} WHERE queue = %s AND due_at <= {CLOCK[own.vendor]}"
-    # In the order of the index, so that no planner prefers to scan the table.
-    with own.cursor() as cursor:
-        cursor.execute(
-            f"SELECT {', '.join([f'({due} ORDER BY due_at LIMIT 1)'] * len(queues))}", queues
-        )
-        return list(compress(queues, cursor.fetchone()))
+    firsts = ", ".join([f"({tracks.longest_due(1, '1')})"] * len(queues))
+    return list(compress(queues, free_rows.rows(f"SELECT {firsts}", queues)[0]))
 
 
 def due(queue: str, limit: int) -> list[tuple[UUID, str]]:
     """The ids and descriptions of those that need a job."""
-    rows = _due(queue=queue).values_list("reactor", "kind", "parent_path", "id")[:limit]
+    columns = ("reactor", "kind", "parent_path", "id")
+    found = free_rows.rows(tracks.longest_due(limit, ", ".join(columns)), [queue])
+    rows = sql.converted(connection(), tables.Execution, columns, found)
     return [(row[-1], announcements.describe(*row)) for row in rows]
 
 
 def others_wait(lane: "Execution") -> bool:
     """Whether a run waits for a worker, or a lane that goes first or takes turns with this one."""
-    rivals = Q(priority__gt=lane.priority) | Q(priority=lane.priority) & ~Q(fair_key=lane.fair_key)
-    # Not exists(), which drops the order that keeps a planner to the index.
-    return bool(_due(queue=lane.queue).filter(~Q(kind=Kind.LANE) | rivals).values("id")[:1])
+    rivals = "AND (kind <> %s OR priority > %s OR (priority = %s AND fair_key <> %s))"
+    values = [lane.queue, Kind.LANE.value, lane.priority, lane.priority, lane.fair_key]
+    return bool(free_rows.rows(tracks.longest_due(1, "1", rivals), values))
 
 
 def seconds_until_due(**which: object) -> float | None:
     later = tables.Execution.objects.filter(due_at__gt=Now(), **which).order_by("due_at")
     seconds: float | None = later.values_list(F("due_at") - Now(), flat=True).first()
     return seconds
-
-
-def _due(**which: object) -> "QuerySet[Execution]":
-    return tables.Execution.objects.filter(due_at__lte=Now(), **which).order_by("due_at")
 
 
 def _survey_and_file(queue: str) -> tracks.Survey:
@@ -143,19 +135,21 @@ def _claim_in_order(chosen: list[tracks.Entry], *, suspects: bool) -> "list[Exec
     return sorted(claim_these([*places], suspects=suspects), key=lambda x: places[x.id])
 
 
-def _claim_longest_due(
-    which: str, values: Sequence[object], limit: int, *, if_plain: str | None = None
+def _claim_if_any(
+    select: str, values: Sequence[object], *, if_plain: str | None = None
 ) -> "list[Execution]":
     """`if_plain` names a queue: none is claimed if any there has a priority or a key."""
-    vendor = connection().vendor
-    head = f"SELECT id FROM {sql.EXECUTIONS} WHERE {which} AND due_at <= {CLOCK[vendor]}"
-    tail = f"ORDER BY due_at LIMIT {limit:d}"
-    guard, queues = (f"AND {tracks.is_plain()}", [if_plain] * 2) if if_plain else ("", [])
-    guarded = f"{head} {guard} {tail}", [*values, *queues]
-    if vendor == "postgresql":
-        return _lease(*guarded)
-    # SQLite's one lock is not taken for nothing.
-    return _lease(f"{head} {tail}", values) if free_rows.rows(*guarded) else []
+    guard, queues = (f"{tracks.is_plain()} AND", [if_plain] * 2) if if_plain else ("", [])
+    if connection().vendor == "postgresql":
+        return _lease(select.replace("WHERE", f"WHERE {guard}", 1), [*queues, *values])
+    # SQLite's one lock is not taken for nothing. In a WHERE it would test the guard on each row.
+    first = f"SELECT {guard} (SELECT 1 FROM ({select}) due LIMIT 1) IS NOT NULL"
+    return _lease(select, values) if free_rows.rows(first, [*queues, *values])[0][0] else []
+
+
+def _those_due(count: int, also: str = "") -> str:
+    these = f"id IN ({sql.placeholders(count)}) AND due_at <= {CLOCK[connection().vendor]}"
+    return f"SELECT id FROM {sql.EXECUTIONS} WHERE {these} {also}"
 
 
 def _lease(select: str, values: Sequence[object]) -> "list[Execution]":

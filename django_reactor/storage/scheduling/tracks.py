@@ -71,8 +71,20 @@ def of_new(priority: int, fair_key: int, *, is_due: bool) -> int:
     return number(priority, fair_key) if is_due else ASIDE
 
 
+def longest_due(limit: int, columns: str = "id", also: str = "") -> str:
+    """A SELECT, whatever their tracks. Its first parameter is the queue."""
+    vendor = connection().vendor
+    # Or MariaDB may begin with the queue's finished runs, whose `due_at` is null.
+    hint = "FORCE INDEX (reactor_execution_due)" if vendor == "mysql" else ""
+    # In the order of the index, so that no planner prefers to scan the table.
+    return (
+        f"SELECT {columns} FROM {sql.EXECUTIONS} {hint} WHERE queue = %s "
+        f"AND due_at <= {CLOCK[vendor]} {also} ORDER BY due_at LIMIT {limit:d}"
+    )
+
+
 def due_on(track: int, limit: int, columns: str = "id", also: str = "", order: str = "") -> str:
-    """A SELECT, the longest due first. Its parameter is the queue."""
+    """The same on one track."""
     stored = PLAIN if track == PLAIN_PLACE else track
     which = f"track = {stored:d} AND due_at <= {CLOCK[connection().vendor]} {also}"
     return _select(columns, which, f"due_at {order}", limit)
@@ -106,9 +118,7 @@ def read(
 
 def union(queue: str, selects: Sequence[str]) -> Sequence[Any]:
     parts = (f"SELECT * FROM ({select}) part{n}" for n, select in enumerate(selects))
-    with connection().cursor() as cursor:
-        cursor.execute(" UNION ALL ".join(parts), [queue] * len(selects))
-        return list(cursor.fetchall())
+    return free_rows.rows(" UNION ALL ".join(parts), [queue] * len(selects))
 
 
 class Survey(NamedTuple):
@@ -118,14 +128,8 @@ class Survey(NamedTuple):
 
 
 def survey(queue: str) -> Survey:
-    own = connection()
-    due = (
-        f"SELECT 1 FROM {sql.EXECUTIONS} WHERE queue = %s AND due_at <= {CLOCK[own.vendor]} "
-        "ORDER BY due_at LIMIT 1"
-    )
-    with own.cursor() as cursor:
-        cursor.execute(f"SELECT ({due}), {_filed_and_unfiled()}", [queue] * 3)
-        return Survey._make(map(bool, cursor.fetchone()))
+    [row] = free_rows.rows(f"SELECT ({longest_due(1, '1')}), {_filed_and_unfiled()}", [queue] * 3)
+    return Survey._make(map(bool, row))
 
 
 def file_some(queue: str) -> bool:
