@@ -56,7 +56,9 @@ class BaseViewSet(GenericViewSet[Any]):
 
     @classmethod
     def route(cls, method: str, action: str, **attributes: Any) -> Any:
-        view: Any = cls.as_view({method: action}, operation=action, **attributes)
+        # The browsable API heads a page with it, as in "Run Undo".
+        suffix = None if action in ("retrieve", "root") else action.capitalize()
+        view: Any = cls.as_view({method: action}, operation=action, suffix=suffix, **attributes)
         # Each action is one transaction of its own, which must commit before anyone waits for it.
         for alias in connections:
             view = transaction.non_atomic_requests(alias)(view)

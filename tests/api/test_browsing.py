@@ -37,7 +37,8 @@ def test_a_run_links_to_what_its_reader_may_do(start, caller):
 def test_a_form_is_no_error_for_a_browser_and_does_nothing(start, operator, action):
     run = start().json()
     address = f"{run['url']}{action}/"
-    assert "Nothing has been done yet" in text_of(operator.get(address, headers=HTML))
+    page = text_of(operator.get(address, headers=HTML))
+    assert ("Nothing has been done yet" in page, f"Run {action.title()}" in page) == (True, True)
     assert operator.get(address).status_code == 405
     assert Run.get(run["id"]).status == "queued"
 
