@@ -43,9 +43,11 @@ def with_failed_rollback(among: Runs) -> Runs:
 def stalled(among: Runs, unserved: Sequence[str]) -> Runs:
     """Those whose process has stopped answering, or that are due on a queue with no worker."""
     own = _is_stalled(unserved)
+    some = Execution.objects.filter(own).values_list("id", "kind", "parent_id")[:_MAX_MATCHES]
     # A run whose fan-out has stalled looks as if it merely waited.
-    some = Execution.objects.filter(own).values_list("kind", "parent_id")[:_MAX_MATCHES]
-    return among.filter(own | Q(id__in={parent for kind, parent in some if kind == Kind.LANE}))
+    found = Q(id__in={parent if kind == Kind.LANE else pk for pk, kind, parent in some})
+    # By their ids while they are few, or a planner may walk the whole table to find them.
+    return among.filter(found if len(some) < _MAX_MATCHES else own | found)
 
 
 def with_stalled_lanes(among: Sequence[Execution], unserved: Sequence[str]) -> set[UUID | None]:

@@ -75,19 +75,23 @@ def tour():
     assert remote.execution.started_by == str(Member.objects.get().pk)
 
     action = {"action": "undo", "_selected_action": [inline.id]}
-    question = browser.post(_admin("changelist"), action).text
-    action |= {"post": "yes", "shown": question.split('name="shown" value="')[1].split('"')[0]}
+    action |= _yes(browser.post(_admin("changelist"), action))
     assert browser.post(_admin("changelist"), action).status_code == 302
     _post(browser, f"/api/runs/{remote.id}/undo/", {})
+    paused, in_bulk = purchase().run(), _admin("undo_all") + "?status=paused"
+    following = browser.post(in_bulk, _yes(browser.get(in_bulk))).url
     work()
     expect(inline, "undone")
     expect(remote, "undone")
+    expect(paused, "undone")
+    assert "1 undone" in browser.get(following).text
+    assert "Undo in bulk requested." in browser.get(_admin("history", paused.id)).text
 
     assert "project.Purchase" in _command("list", "--search", "first")
     assert "crates" in _command("show", str(declined.id))
     _command("check")
     _command("prune", "--older-than", "1h")
-    assert Execution.objects.filter(kind="run").count() == 3
+    assert Execution.objects.filter(kind="run").count() == 5
     for _ in ("runs", "their async units"):
         _command("prune", "--older-than", "0s")
     assert not Execution.objects.exists()
@@ -160,6 +164,10 @@ def _visit_pages(browser, run):
         response = browser.get(page, follow=True)
         assert response.status_code == 200, (page, response.status_code)
         assert CARD not in response.text, page
+
+
+def _yes(question):
+    return {"post": "yes", "shown": question.text.split('name="shown" value="')[1].split('"')[0]}
 
 
 def _admin(page, *arguments):
