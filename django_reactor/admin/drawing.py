@@ -29,12 +29,22 @@ class Rail:
 
 
 @dataclass(frozen=True, slots=True)
+class Row:
+    """One step, or else the columns of steps that run side by side."""
+
+    box: "Box | None"
+    columns: list["Picture"]
+    #: How it hangs on the row above: it `needs` that, only `follows` it, or may run `beside` it.
+    link: str
+    rails: SafeString
+
+
+@dataclass(frozen=True, slots=True)
 class Box:
     node: Vertex
     label: str
-    #: Whether it needs the step above it, rather than merely following it.
-    needs_previous: bool
-    rails: SafeString
+    #: Whether its needs are spelled out, since an arrow would stop at the frame of a group.
+    names_its_needs: bool
     children: list["Picture"]
     bar: "Bar | None"
 
@@ -55,30 +65,62 @@ class Box:
 @dataclass(frozen=True, slots=True)
 class Picture:
     graph: Graph
-    boxes: list[Box]
+    rows: list[Row]
 
 
 def picture(graph: Graph) -> Picture:
-    """One row for each step, so that a row can open and the rails beside it simply stretch."""
-    rails, names = _rails(graph.nodes), [None, *(node.name for node in graph.nodes)]
-    boxes = [
-        Box(
-            node,
-            words.state(node.state),
-            names[row] in node.needs,
-            _rails_beside(row, rails),
-            [picture(child) for child in node.children],
-            bar(node.progress) if node.progress else None,
-        )
-        for row, node in enumerate(graph.nodes)
-    ]
-    return Picture(graph, boxes)
+    """One row for each stage, so that a row can open and the rails beside it simply stretch."""
+    return _picture(graph, graph.stages, {x.name for x in graph.nodes if x.group})
 
 
-def _rails(nodes: list[Vertex]) -> list[Rail]:
+def _picture(graph: Graph, stages: list[list[Vertex]], grouped: set[str]) -> Picture:
+    rails, rows = _rails(stages), []
+    for place, stage in enumerate(stages):
+        columns = [_picture(graph, [[x] for x in column], grouped) for column in _columns(stage)]
+        link = _link(stages[place - 1], stage) if place else ""
+        box = None if columns else _box(stage[0], grouped)
+        rows.append(Row(box, columns, link, _rails_beside(place, rails)))
+    return Picture(graph, rows)
+
+
+def _box(node: Vertex, grouped: set[str]) -> Box:
+    beside = node.group.follows if node.group else {}
+    crosses_a_frame = any(x not in beside and (node.group or x in grouped) for x in node.needs)
+    return Box(
+        node,
+        words.state(node.state),
+        crosses_a_frame,
+        [picture(child) for child in node.children],
+        bar(node.progress) if node.progress else None,
+    )
+
+
+def _columns(stage: list[Vertex]) -> list[list[Vertex]]:
+    """Steps share a column if a chain of needs joins them, so no arrow crosses between two."""
+    columns: list[list[Vertex]] = []
+    for node in stage if len(stage) > 1 else ():
+        joined = [column for column in columns if _needs([node], column)]
+        columns = [column for column in columns if not _needs([node], column)]
+        columns.append([*(x for column in joined for x in column), node])
+    order = {node.name: place for place, node in enumerate(stage)}
+    return sorted(columns, key=lambda column: order[column[0].name])
+
+
+def _needs(later: list[Vertex], earlier: list[Vertex]) -> bool:
+    return not {x.name for x in earlier}.isdisjoint(name for x in later for name in x.needs)
+
+
+def _link(above: list[Vertex], stage: list[Vertex]) -> str:
+    if _needs(stage, above):
+        return "needs"
+    group = stage[0].group
+    return "beside" if group and group.may_overlap(stage[0].name, above[0].name) else "follows"
+
+
+def _rails(stages: list[list[Vertex]]) -> list[Rail]:
     spans = []
-    for source, node in enumerate(nodes):
-        if later := [row for row in range(source + 2, len(nodes)) if node.name in nodes[row].needs]:
+    for source, stage in enumerate(stages):
+        if later := [row for row in range(source + 2, len(stages)) if _needs(stages[row], stage)]:
             spans.append((source, later))
     rails: list[Rail] = []
     # The shortest go nearest the steps, where they cross the fewest others.

@@ -45,6 +45,7 @@ def run_page(visit: Visit, run: Execution) -> HttpResponse:
         **_pending(visit, run, report.interrupts),
         actions=[(action, visit.url(action.name, run.id)) for action in actions],
         undo_part=_undo_part(visit, run),
+        name=markup.path(run.reactor),
         no_worker=staffing.warning(report.unserved),
         bulk_page=visit.url("bulk", run.id) if run.reactor == bulk.NAME else "",
         needs_person=run.rollback_failed or run.status in rules.STUCK,

@@ -1,12 +1,14 @@
 """A reactor's steps in running order, with what each needs and, for a run, how each stands."""
 
 from dataclasses import dataclass, field
-from itertools import repeat
+from itertools import groupby, repeat
 from uuid import UUID
 
 from django.utils.translation import gettext as _
 
 from django_reactor import codec
+from django_reactor.definition import paths
+from django_reactor.definition.groups import Group
 from django_reactor.definition.plan import Construct, Plan
 from django_reactor.engine.unit_results import UNIT
 from django_reactor.inspection.descent import Level, RecordedStep
@@ -26,6 +28,7 @@ from django_reactor.state.history import (
     COMPLETED,
     DEFAULTED,
     FAILED,
+    RUN,
     SNOOZED,
     STARTED,
     UNDO,
@@ -39,6 +42,11 @@ class Graph:
     nodes: list["Vertex"]
     #: For a branch of a switch, the value that selects it.
     case: str = ""
+
+    @property
+    def stages(self) -> list[list["Vertex"]]:
+        """Each begins when the last has ended. One with several steps runs them side by side."""
+        return [list(stage) for _, stage in groupby(self.nodes, lambda x: x.group or id(x))]
 
 
 @dataclass(slots=True)
@@ -65,17 +73,18 @@ class Vertex:
     #: The other reactor that it starts, and the unit that it started.
     starts: str = ""
     unit_id: UUID | None = None
+    group: Group | None = None
 
 
 def of_plan(plan: Plan, prefix: str = "", case: str = "") -> Graph:
-    return Graph(plan.name, [_planned(step, prefix) for step in plan.steps.values()], case)
+    return Graph(plan.name, [_planned(plan, step, prefix) for step in plan.steps.values()], case)
 
 
 def of_excerpt(excerpt: Excerpt) -> Graph:
     return _of_level(excerpt, excerpt.top)
 
 
-def _planned(step: Construct, prefix: str) -> Vertex:
+def _planned(plan: Plan, step: Construct, prefix: str) -> Vertex:
     path = prefix + step.name
     titled = zip(step.titles or repeat(""), step.children, strict=False)
     own_hooks = () if step.children else filter(step.has_hook, (UNDO, COMPENSATE))
@@ -94,12 +103,13 @@ def _planned(step: Construct, prefix: str) -> Vertex:
         ],
         children=[of_plan(child, f"{path}.", case) for case, child in titled],
         starts=step.starts.name if step.starts else "",
+        group=plan.groups.get(step.name),
     )
 
 
 def _of_level(excerpt: Excerpt, level: Level) -> Graph:
     plan, recorded_steps = level.plan, level.recorded_steps()
-    vertices = [_planned(step, level.prefix) for step in plan.steps.values()] if plan else []
+    vertices = [_planned(plan, step, level.prefix) for step in plan.steps.values()] if plan else []
     vertices += [
         Vertex(name, recorded.path, recorded.kind, recorded.traits.is_plain, removed=True)
         for name, recorded in recorded_steps.items()
@@ -195,7 +205,10 @@ def _state(excerpt: Excerpt, recorded: RecordedStep) -> str:
     if last is None:
         return NOT_REACHED if excerpt.run.ending else _unless_stopped(excerpt, Status.WAITING)
     if last.status in (STARTED, SNOOZED) and excerpt.run.ending:
-        return StepStatus.INTERRUPTED
+        # A sibling's failure lets the bodies in flight within it finish.
+        forward = (x.path for x in excerpt.in_flight if x.action == RUN)
+        is_busy = any(paths.is_within(path, recorded.path) for path in forward)
+        return Status.RUNNING if is_busy else StepStatus.INTERRUPTED
     if last.status == STARTED:
         return _unless_stopped(excerpt, recorded.traits.begun_as)
     if last.status == SNOOZED:

@@ -18,23 +18,27 @@ _STYLES = {state: style for style, states in _COLOURS.items() for state in state
 
 
 def flowchart(graph: Graph) -> str:
-    """A solid arrow is a dependency. A dotted one only says which step runs next."""
+    """A solid arrow is a dependency. A dotted one only says what a step comes after."""
     return "\n".join(["flowchart TD", *_indented(_lines(graph, count(1)))])
 
 
 def _lines(graph: Graph, numbers: Iterator[int]) -> Iterator[str]:
     # Numbered, since a step may be called `end` or another of Mermaid's own words.
     ids: dict[str, str] = {}
-    previous = None
-    for vertex in graph.nodes:
-        own = ids[vertex.name] = f"n{next(numbers)}"
-        yield from _shape(vertex, own, numbers)
-        yield from (f"{ids[name]} --> {own}" for name in vertex.needs if name in ids)
-        if previous and previous not in vertex.needs:
-            yield f"{ids[previous]} -.-> {own}"
-        if style := _STYLES.get(vertex.state):
-            yield f"style {own} {style},color:#111"
-        previous = vertex.name
+    before: list[str] = []
+    for stage in graph.stages:
+        for vertex in stage:
+            own = ids[vertex.name] = f"n{next(numbers)}"
+            yield from _shape(vertex, own, numbers)
+            yield from (f"{ids[name]} --> {own}" for name in vertex.needs if name in ids)
+            if not (vertex.group and vertex.group.follows[vertex.name]):
+                yield from (
+                    f"{ids[name]} -.-> {own}" for name in before if name not in vertex.needs
+                )
+            if style := _STYLES.get(vertex.state):
+                yield f"style {own} {style},color:#111"
+        needed = {name for vertex in stage for name in vertex.needs}
+        before = [vertex.name for vertex in stage if vertex.name not in needed]
 
 
 def _shape(vertex: Vertex, own: str, numbers: Iterator[int]) -> Iterator[str]:

@@ -21,7 +21,7 @@ from django_reactor.models import Execution, Interrupt
 from django_reactor.state import causes, parts, rules
 from django_reactor.state.causes import Cause
 from django_reactor.state.history import RUN
-from django_reactor.state.record import Record
+from django_reactor.state.record import flights_in
 from django_reactor.statuses import FINISHED, Kind, Request, Status
 from django_reactor.storage.db import clock
 from django_reactor.storage.interrupts import interrupts
@@ -32,6 +32,7 @@ from django_reactor.storage.scheduling import timers
 
 #: A map may leave one of these for each of its elements. A report has the first few.
 MAX_ITEMS = 25
+_MOST_NAMED = 5
 # By shape, since the frames may come from a machine with other paths.
 _LIBRARY = re.compile(r"^<|[/\\](site-packages|dist-packages|lib[^/\\]*[/\\]python[\d.]+)[/\\]")
 _THIS_PACKAGE = Path(__file__).parents[1]
@@ -99,7 +100,7 @@ class Report:
     def queues(self) -> set[str]:
         """Its own, and those of its fan-outs."""
         steps = self.excerpt.plan.all_steps() if self.excerpt.plan else ()
-        fanned_out = (step for _, step in steps if step.has_elements and step.needs_workers)
+        fanned_out = (step for _, step in steps if step.fan_out)
         children = (child for step in fanned_out for child in step.children)
         return {self.run.queue, *(x.meta.queue for x in children if x.meta.queue)}
 
@@ -114,10 +115,10 @@ class Report:
 
     @property
     def step(self) -> str:
-        """The step in flight, or else a hook that has failed, or the step at which it stopped."""
-        if self.run.current:
-            record = Record.from_flight(self.run.current)
-            return record.path if record.action == RUN else f"{record.action} {record.path}"
+        """The steps in flight, or else a hook that has failed, or the step at which it stopped."""
+        if flights := flights_in(self.run.current):
+            named = [x.path if x.action == RUN else f"{x.action} {x.path}" for x in flights]
+            return ", ".join(named[:_MOST_NAMED] + ["…"] * (len(named) > _MOST_NAMED))
         if hook := self._hindsight.failed_hook(self.run):
             return f"{hook.action} {hook.path.removesuffix('.')}"
         return self.cause.path if self.cause else ""

@@ -41,10 +41,6 @@ class Record:
         """The text for `Execution.current`."""
         return codec.dumps([*_identity(self), self.started_at.isoformat()])
 
-    @staticmethod
-    def from_flight(current: str) -> "Record":
-        return flights_in(current)[0]
-
     def ended_in(self, status: str, started_at: datetime) -> bool:
         """Whether a record of this attempt is of this call. One that snoozes has several."""
         return status != StepStatus.SNOOZED or started_at == self.started_at

@@ -13,7 +13,7 @@ from django_reactor import codec
 from django_reactor.definition import paths
 from django_reactor.definition.durations import moment_at
 from django_reactor.state import rules
-from django_reactor.state.record import Record
+from django_reactor.state.record import Record, flights_in
 from django_reactor.statuses import Kind, Status, StepStatus
 from django_reactor.storage.db import database, tables
 from django_reactor.storage.interrupts import interrupts
@@ -64,9 +64,7 @@ def attempts(run_id: UUID) -> list[tuple[Any, ...]]:
 def in_flight(run_id: UUID) -> list[Record]:
     """What the run's executor, and each of its lanes, is running now."""
     executions = tables.Execution.objects.filter(Q(id=run_id) | Q(parent_id=run_id, kind=Kind.LANE))
-    return [
-        Record.from_flight(text) for text in executions.values_list("current", flat=True) if text
-    ]
+    return [x for text in executions.values_list("current", flat=True) for x in flights_in(text)]
 
 
 def pending_paths(run: "Execution") -> list[str]:
