@@ -2,7 +2,8 @@
 
 import asyncio
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from threading import Barrier
 
 import django_rq
@@ -14,6 +15,7 @@ from django_reactor import (
     InputError,
     KeyConflict,
     OrderedLock,
+    Propagator,
     Reactor,
     Run,
     astart_all,
@@ -180,6 +182,37 @@ def test_each_has_the_surroundings_in_which_it_was_handed_over():
         runs += start_all(bills(1))
     drain()
     assert [run.refresh().value[1] for run in runs] == ["de", "fr", "nl"]
+
+
+customer = ContextVar("customer", default="nobody")
+
+
+class Customer(Propagator[str]):
+    def capture(self):
+        return customer.get()
+
+    @contextmanager
+    def restore(self, value):
+        token = customer.set(value)
+        yield
+        customer.reset(token)
+
+
+def test_propagators_capture_for_each_run(settings):
+    class Greets(Reactor):
+        @step
+        def greet(self):
+            return customer.get()
+
+    def for_each_customer():
+        for name in ("one", "two"):
+            with Customer().restore(name):
+                yield Greets()
+
+    settings.DJANGO_REACTOR = {"PROPAGATORS": [f"{__name__}.Customer"]}
+    runs = start_all(for_each_customer())
+    drain()
+    assert [run.refresh().value for run in runs] == ["one", "two"]
 
 
 @pytest.mark.django_db(transaction=True)

@@ -6,7 +6,7 @@ from django.conf import settings
 from django.core.management import call_command
 from django.db import connections, transaction
 
-from django_reactor import Failure, InsideTransaction, Reactor, step
+from django_reactor import Failure, InsideTransaction, Reactor, start_all, step
 from django_reactor.models import Execution
 from django_reactor.testing import drain
 from tests.environments.project.models import Basket, Effect, Line, Member
@@ -57,16 +57,21 @@ def own_transactions():
     before = Execution.objects.count()
     with suppress(ZeroDivisionError), transaction.atomic("shop"):
         Reads(basket=new_basket()).start()
+        start_all([Reads(basket=new_basket())])
         raise ZeroDivisionError
     with transaction.atomic("shop"):
         reactor = Reads(basket=new_basket())
         run = reactor.start()
+        batch = start_all([reactor, reactor], key=lambda x: x.basket.pk)
         assert Execution.objects.count() == before
         with suppress(InsideTransaction):
             reactor.run()
             raise AssertionError("run() was allowed inside a transaction.")
     drain()
-    assert run.refresh().value == reactor.basket.pk
+    assert [x.refresh().value for x in (run, *batch)] == [reactor.basket.pk] * 3
+    with transaction.atomic("shop"):
+        assert start_all([reactor], key=lambda x: x.basket.pk) == batch[:1]
+    assert Execution.objects.count() == before + 2
 
 
 def migrate():
