@@ -6,7 +6,7 @@ That is what lets the deepest value fit within Python's recursion limit.
 
 import json
 from base64 import b64decode, b64encode
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, TypeAlias
 
 Tree: TypeAlias = Any
@@ -26,8 +26,14 @@ def dumps(tree: Tree) -> str:
     return _write(tree)
 
 
+class Unread(str):
+    """In place of text that has been left in the database."""
+
+    fetch: Callable[[], str]
+
+
 def loads(text: str | bytes) -> Tree:
-    return json.loads(text)
+    return json.loads(text.fetch() if type(text) is Unread else text)
 
 
 def tag_of(tree: Tree) -> str | None:

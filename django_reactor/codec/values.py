@@ -7,6 +7,7 @@ from typing import Any
 from pydantic import BaseModel
 
 from django_reactor import codec
+from django_reactor.codec import large
 from django_reactor.definition.inputs.concealment import conceal
 from django_reactor.definition.plan import Plan
 from django_reactor.errors import MissingRow, ReactorError
@@ -56,7 +57,7 @@ class LazyValues(Mapping[str, Any]):
         self._trees = trees
 
     def __getitem__(self, name: str) -> Any:
-        return codec.decode(self._trees[name])
+        return codec.decode(large.ready(self._trees[name]))
 
     def __contains__(self, name: object) -> bool:
         return name in self._trees

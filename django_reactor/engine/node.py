@@ -88,7 +88,7 @@ class Node(Generic[S]):
         except BaseException as error:
             if scope.executor.must_propagate(error, action):
                 raise
-            record = scope.new_record(step, action, 1 + len(history.of(action)))
+            record = scope.new_record(step, action, history.next_attempt(action))
             return scope.fail(record, scope.failure_of(error, step.name))
 
     def require_hook(self, history: History, action: str) -> None:

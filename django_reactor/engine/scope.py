@@ -9,7 +9,7 @@ from uuid import UUID
 from django.utils import timezone
 
 from django_reactor import codec, events
-from django_reactor.codec import failures, values
+from django_reactor.codec import failures, large, values
 from django_reactor.codec.values import LazyValues, Trees
 from django_reactor.definition.context import Context
 from django_reactor.definition.outcomes import Failure
@@ -64,10 +64,11 @@ class Scope:
         self.histories = histories_by_prefix[prefix]
         if whole := self.histories.get(WHOLE):
             self.inputs = inputs | whole.arguments.get(_AMENDED, {})
+        #: A large one that has not been read is a `Later`.
         self.results: Trees = {}
         for name, step_history in self.histories.items():
             if (last := step_history.last()) and last.status in history.SUCCESSES:
-                self.note_result(name, codec.loads(last.value))
+                self.note_result(name, large.loads_later(last.value))
 
     def child(self, step: Construct, plan: Plan, inputs: Trees) -> "Scope":
         element = self.element_id, self.index
@@ -99,7 +100,7 @@ class Scope:
 
     @property
     def value(self) -> codec.Tree:
-        return self.results.get(self.plan.returns or "")
+        return large.ready(self.results.get(self.plan.returns or ""))
 
     # Reading
 
@@ -108,7 +109,7 @@ class Scope:
         if self.plan.renamed:
             name = self.plan.stored(name)
         if name in self.results:
-            return self.results[name]
+            return large.ready(self.results[name])
         if name not in self.inputs:
             self.inputs[name] = deploys.default_added_since(self.plan, name)
         return self.inputs[name]
@@ -183,7 +184,7 @@ class Scope:
         arguments: str = "",
     ) -> Answer:
         record = self.new_record(step, attempt=attempt)
-        record.value, record.arguments = codec.dumps(tree), arguments
+        record.value, record.arguments = large.marked(tree), arguments
         if opening := self.history(step.name).opening:
             record.started_at = opening.started_at
         self.record(record, status)

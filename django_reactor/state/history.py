@@ -2,9 +2,12 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
+from contextlib import suppress
+from typing import TYPE_CHECKING
 
 from django_reactor import codec
-from django_reactor.codec import failures
+from django_reactor.codec import failures, large
+from django_reactor.codec.tree import Unread
 from django_reactor.definition.outcomes import Failure, Snooze
 from django_reactor.state.record import Record
 from django_reactor.statuses import StepStatus
@@ -26,7 +29,8 @@ DEADLINE = '"<deadline>"'
 class History:
     """One step's records, oldest first."""
 
-    __slots__ = ("arguments", "live_failure", "records")
+    __slots__ = ("_as_read", "arguments", "live_failure", "records")
+    _as_read: dict[str, codec.Tree]
 
     def __init__(self) -> None:
         self.records: list[Record] = []
@@ -34,6 +38,17 @@ class History:
         self.arguments: dict[str, codec.Tree] = {}
         #: The latest failure of its body, with its exception, if that happened in this process.
         self.live_failure: Failure | None = None
+
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name):
+            """Arguments that a record has left unread are read when they are first asked for."""
+            if name != "arguments":
+                raise AttributeError(name)
+            stored = [codec.loads(record.arguments) for record in self.records if record.arguments]
+            self._as_read = {key: tree for trees in stored for key, tree in trees.items()}
+            self.arguments = {**self._as_read}
+            return self.arguments
 
     def of(self, action: str) -> list[Record]:
         return [e for e in self.records if e.action == action and e.status != WAITING]
@@ -51,6 +66,16 @@ class History:
         if not self.records:
             return 1
         return max([1, *(e.attempt + (e.status != SNOOZED) for e in self.of(action))])
+
+    def unstored_arguments(self) -> str:
+        """For its next record. They are stored once, unless that record is to be replaced."""
+        if not self.arguments:
+            return ""
+        kept = (e.arguments for e in reversed(self.records) if e.arguments and e.status != SNOOZED)
+        stored = next(kept, "")
+        if type(stored) is Unread and self._as_read == self.arguments:
+            return ""
+        return "" if stored == (text := large.marked(self.arguments)) else text
 
     @property
     def opening(self) -> Record | None:
@@ -93,8 +118,11 @@ class History:
 
     def failures(self, action: str, round_: int) -> int:
         """The attempts that count against its retries. `undo()` and `recover()` start afresh."""
-        count = 0
+        count, expected = 0, 1
         for record in self.of(action):
+            if record.round == round_:  # Attempts that a walk has not read were failures.
+                count += max(0, record.attempt - expected)
+            expected = max(expected, record.attempt + (record.status != SNOOZED))
             if record.status == StepStatus.BLOCKED:
                 count = 0
             elif record.status == FAILED and record.round == round_:
@@ -141,7 +169,10 @@ def fold(records: Iterable[Record]) -> HistoriesByPrefix:
     for record in records:
         name = record.path.rpartition(".")[2]
         history = add(histories_by_prefix[record.path.removesuffix(name)], name, record)
-        if record.arguments:
+        if type(record.arguments) is Unread:
+            with suppress(AttributeError):
+                del history.arguments
+        elif record.arguments:
             history.arguments |= codec.loads(record.arguments)
     return histories_by_prefix
 

@@ -14,7 +14,7 @@ from weakref import WeakKeyDictionary
 from pydantic import BaseModel
 
 from django_reactor import codec
-from django_reactor.codec import values
+from django_reactor.codec import large, values
 from django_reactor.codec.values import Trees
 from django_reactor.conf import config
 from django_reactor.definition.constructs.compose import Child, SwitchDefinition, WithChild
@@ -55,7 +55,9 @@ def of_steps(
     if not steps:
         return []
     with expectations.leaving_no_trace():
-        return list(_View(plan, prefix, known.__getitem__, elements).of_steps(steps))
+        return list(
+            _View(plan, prefix, lambda name: large.ready(known[name]), elements).of_steps(steps)
+        )
 
 
 def of_elements(

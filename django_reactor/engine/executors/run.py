@@ -18,6 +18,7 @@ from django_reactor.engine.runtime import Runtime
 from django_reactor.engine.scope import Scope
 from django_reactor.state import history, parts
 from django_reactor.state.answers import (
+    DONE,
     FOR_A_WORKER,
     LANES_STOPPING,
     Answer,
@@ -71,7 +72,7 @@ class RunExecutor(Executor):
             if isinstance(answer, Halted) and execution.has_side_rows:
                 answer = self._unless_a_fan_out_fails(answer)
             if not isinstance(answer, Failed):
-                self._value = scope.value
+                self._value = scope.value if answer is DONE else None
                 return Halted(answer.reason) if isinstance(answer, Repeat) else answer
             self.failure = answer.failure
             self._turn_back(Status.FAILED, failure=failures.dumps(answer.failure))

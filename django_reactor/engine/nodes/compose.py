@@ -3,7 +3,7 @@
 from functools import partial
 
 from django_reactor import codec
-from django_reactor.codec import values
+from django_reactor.codec import large, values
 from django_reactor.codec.values import Trees
 from django_reactor.definition.constructs.compose import Child, ComposeDefinition, SwitchDefinition
 from django_reactor.engine import walk
@@ -32,7 +32,7 @@ class ComposeNode(ParentNode[ComposeDefinition | SwitchDefinition], kinds=("comp
                 return scope.complete(self.step, None, SKIPPED)
             inputs = valid_inputs(scope, child)
             record = scope.new_record(self.step)
-            record.arguments, record.value = codec.dumps(inputs), codec.dumps(label)
+            record.arguments, record.value = large.marked(inputs), codec.dumps(label)
             scope.record(record, STARTED).arguments = inputs
         inner = self.child_scope(scope)
         answer = walk.run(inner)

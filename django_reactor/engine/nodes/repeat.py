@@ -4,7 +4,7 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from django_reactor import codec
-from django_reactor.codec import values
+from django_reactor.codec import large, values
 from django_reactor.definition.constructs.repeat import RepeatDefinition
 from django_reactor.definition.outcomes import Failure
 from django_reactor.engine.correlation import expecting, foresight
@@ -60,7 +60,7 @@ class RepeatNode(ElementsNode[RepeatDefinition], kinds=("repeat",)):
         elif step.item:
             item = self._sealed(valid_inputs(scope, step.child)[step.item])
         record = scope.new_record(step)
-        record.arguments = codec.dumps(shared)
+        record.arguments = large.marked(shared)
         map_ = tables.Map(
             id=maps.map_id(journal.run_id, record.path),
             execution_id=journal.run_id,

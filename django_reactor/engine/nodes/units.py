@@ -4,6 +4,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from django_reactor import codec
+from django_reactor.codec import large
 from django_reactor.codec.values import Trees
 from django_reactor.definition.constructs.units import (
     AsyncReactorDefinition,
@@ -70,7 +71,8 @@ class AsyncStepNode(_UnitNode[AsyncStepDefinition], kinds=("async_step",)):
     def run(self, scope: Scope) -> Answer:
         step = self.step
         compute_arguments(scope, step)
-        setup = UnitSetup(step.name, scope.history(step.name).arguments, scope.results, scope.index)
+        results = {name: large.ready(tree) for name, tree in scope.results.items()}
+        setup = UnitSetup(step.name, scope.history(step.name).arguments, results, scope.index)
         place = places.inherited(scope.executor.execution, scope.plan)
         plan = unit_plan(scope.plan, step.name)
         return self.start(scope, plan, scope.inputs, setup=setup.dumps(), **place)

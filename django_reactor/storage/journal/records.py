@@ -2,35 +2,87 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Sequence
+from functools import lru_cache
 from typing import Any
 from uuid import UUID
 
+from django_reactor.codec.large import MARK
+from django_reactor.codec.tree import Unread
+from django_reactor.offloop import off_loop
 from django_reactor.state import snoozes
 from django_reactor.state.record import COLUMNS, Record
 from django_reactor.statuses import StepStatus
-from django_reactor.storage.db import tables
+from django_reactor.storage.db import sql, tables
+from django_reactor.storage.db.database import connection
 from django_reactor.storage.db.lookups import Rows
+
+_LARGE = ("arguments", "value")
 
 
 def of_run(run_id: UUID) -> list[Record]:
-    """Oldest first, without those of map elements."""
-    records = Rows(tables.StepRecord).filter(execution_id=run_id, element_id=None)
-    return [Record(*row) for row in records.values(*COLUMNS, order_by="id")]
+    """What a walk needs, without those of map elements."""
+    return _for_a_walk("element_id IS NULL", [run_id])
 
 
-def of_elements(run_id: UUID, element_ids: Collection[int]) -> dict[int, list[Record]]:
+def of_elements(run_id: UUID, element_ids: Collection[int]) -> dict[int | None, list[Record]]:
     found = defaultdict(list)
     if element_ids:
-        records = Rows(tables.StepRecord).filter(execution_id=run_id)
         first, last = min(element_ids), max(element_ids)
         if last - first + 1 == len(element_ids):  # The usual case, and two parameters for hundreds.
-            records = records.filter(element_id__gte=first, element_id__lte=last)
+            records = _for_a_walk("element_id BETWEEN %s AND %s", [run_id, first, last])
         else:
-            records = records.filter(element_id=(*element_ids,))
-        # Sorted here, so that the planner is never tempted to walk the primary key.
-        for _, *row in sorted(records.values("id", *COLUMNS)):
-            found[row[0]].append(Record(*row))
+            among = f"element_id IN ({sql.placeholders(len(element_ids))})"
+            records = _for_a_walk(among, [run_id, *element_ids])
+        for record in records:
+            found[record.element_id].append(record)
     return found
+
+
+def _for_a_walk(which: str, values: list[object]) -> list[Record]:
+    """Oldest first. Large values are left unread, and of a step's retries only the last comes."""
+    database = connection()
+    with database.cursor() as cursor:
+        cursor.execute(_select(database.vendor, which), sql.adapted(database, values * 2))
+        rows = sql.converted(database, tables.StepRecord, ("id", *COLUMNS), cursor.fetchall())
+    records = []
+    # Sorted here, so that the planner is never tempted to walk the primary key.
+    for pk, *row in sorted(rows):
+        records.append(record := Record(*row))
+        if record.value == MARK:
+            record.value = _unread(pk, "value")
+        if record.arguments == MARK:
+            record.arguments = _unread(pk, "arguments")
+    return records
+
+
+@lru_cache
+def _select(vendor: str, which: str) -> str:
+    def column(name: str) -> str:
+        quoted = sql.names(vendor, name)
+        unless_marked = f"CASE WHEN SUBSTR({quoted}, 1, 1) = '{MARK}' AND {_filled(quoted)}"
+        return f"{unless_marked} THEN '{MARK}' ELSE {quoted} END" if name in _LARGE else quoted
+
+    own = f"FROM {sql.RECORDS} WHERE execution_id = %s AND {which}"
+    is_one_of_many = "wake_at IS NOT NULL AND status IN ('failed', 'waiting')"
+    # MySQL ignores case.
+    path, value = (f"CAST({x} AS BINARY)" if vendor == "mysql" else x for x in ("path", "value"))
+    alike = f"element_id, {path}, {sql.names(vendor, 'action', 'round')}, hooks, status, {value}"
+    return (
+        f"SELECT id, {', '.join(map(column, COLUMNS))} {own} AND (NOT ({is_one_of_many}) "
+        f"OR {_filled('arguments')} OR id IN (SELECT MAX(id) {own} AND {is_one_of_many} "
+        f"GROUP BY {alike}))"
+    )
+
+
+def _filled(column: str) -> str:
+    """MySQL takes a space to equal nothing, and PostgreSQL would unpack it all to count it."""
+    return f"LENGTH(SUBSTR({column}, 1, 1)) = 1"
+
+
+def _unread(pk: int, column: str) -> Unread:
+    row, text = Rows(tables.StepRecord).filter(id=pk), Unread(MARK)
+    text.fetch = lambda: off_loop(lambda: row.values(column)[0][0])
+    return text
 
 
 def timers(run_id: UUID, element_id: int | None) -> Sequence[Any]:

@@ -5,6 +5,7 @@ from itertools import starmap
 from typing import TYPE_CHECKING
 
 from django_reactor import codec
+from django_reactor.codec import large
 from django_reactor.definition.constructs.map import MapDefinition
 from django_reactor.engine.correlation import foresight
 from django_reactor.engine.nodes.map.fan_out import FanOut
@@ -80,7 +81,7 @@ class MapNode(ElementsNode[MapDefinition], kinds=("map",)):
         shared = self.shared_inputs(scope)
         sealed = step.item in step.child.plan.inputs.secret_bearing
         record = scope.new_record(step)
-        record.arguments = codec.dumps(shared)
+        record.arguments = large.marked(shared)
         with maps.spool() as spooled, maps.spool() as foreseen:
             map_ = tables.Map(
                 id=maps.map_id(run_id, record.path),

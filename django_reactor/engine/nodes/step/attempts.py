@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 from django.utils.functional import LazyObject
 
 from django_reactor import codec, events
-from django_reactor.codec import failures
+from django_reactor.codec import failures, large
 from django_reactor.definition.constructs.step import StepDefinition
 from django_reactor.definition.outcomes import Failure, Halt, Skipped, Snooze
 from django_reactor.engine import moments
@@ -111,8 +111,8 @@ class Attempts:
         compute_arguments(scope, self.step)
         arguments = self._arguments()
         record = scope.new_record(self.step, self.action, history.next_attempt(self.action))
-        if history.arguments and self.action == RUN:
-            record.arguments = codec.dumps(history.arguments)
+        if self.action == RUN:
+            record.arguments = history.unstored_arguments()
         scope.executor.begin(record)
         is_heard = events.step_started.is_heard() or events.step_finished.is_heard()
         conclude = self._conclude_aloud if is_heard else self._conclude
@@ -252,7 +252,7 @@ class Attempts:
             value = result.value if isinstance(result, Skipped) else result
             # Lazy parts are worked out now.
             self.result = self._propagated(partial(codec.encode, value, "result"), [value])
-            record.value = codec.dumps(self.result)
+            record.value = large.marked(self.result)
         except Exception as error:
             if passes_through(error, RUN):
                 raise

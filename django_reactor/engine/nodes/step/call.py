@@ -9,7 +9,7 @@ from types import AsyncGeneratorType, GeneratorType
 from typing import Any
 
 from django_reactor import codec
-from django_reactor.codec import values
+from django_reactor.codec import large, values
 from django_reactor.definition.constructs.step import StepDefinition
 from django_reactor.engine.bodies.loop import can_be_shared
 from django_reactor.engine.bodies.prefetch import Prefetch
@@ -46,7 +46,7 @@ def trees_for(scope: Scope, step: StepDefinition) -> Iterator[codec.Tree]:
     """All that `arguments_for` may read."""
     yield from scope.history(step.name).arguments.values()
     for name in (*map(scope.plan.stored, step.arguments), step.name):
-        yield scope.results.get(name, scope.inputs.get(name))
+        yield large.ready(scope.results.get(name, scope.inputs.get(name)))
 
 
 def arguments_for(scope: Scope, step: StepDefinition, action: str) -> dict[str, Any]:
