@@ -4,6 +4,7 @@ import heapq
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from graphlib import CycleError, TopologicalSorter
+from itertools import pairwise
 from typing import Any, ClassVar, TypeVar
 
 from django.apps import apps
@@ -79,6 +80,11 @@ class Construct:
     def outlined_children(self) -> Sequence[tuple[str, "Plan"]]:
         """Each with what tells it from the others in an outline."""
         return [("", child) for child in self.children]
+
+    @property
+    def starts_at_once(self) -> bool:
+        """Whether it has a body, and nothing to work out or wait for before that."""
+        return False
 
     @property
     def remarks(self) -> Sequence[str]:
@@ -218,6 +224,19 @@ class Plan:
         prefix, *names = paths.parting(one, other)
         groups = (plan.groups.get(names[0]) for plan in self.plans_around(prefix))
         return prefix if any(group and group.may_overlap(*names) for group in groups) else None
+
+    @cached_property
+    def sequels(self) -> dict[str, Construct]:
+        """By the step before it, or "", each step whose body starts with nothing in between."""
+        meta, steps, found = self.meta, self.steps, {}
+        for before, step in pairwise([None, *steps.values()]):
+            reads_a_unit = any(steps[name].starts_unit for name in steps.keys() & step.reads)
+            is_handed_over = step.attribute == meta.background_before or (
+                before.attribute == meta.background_after if before else meta.background
+            )
+            if step.starts_at_once and not (reads_a_unit or is_handed_over):
+                found[before.name if before else ""] = step
+        return {x: step for x, step in found.items() if not self.groups.keys() & {x, step.name}}
 
     @cached_property
     def has_groups(self) -> bool:

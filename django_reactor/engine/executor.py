@@ -110,8 +110,7 @@ class Executor(ABC):
         """Commit the outcomes so far, naming `record` as what starts next, unless asked to stop."""
         journal = self.journal
         self.heed(record.action)
-        journal.flight = record
-        journal.commit()
+        journal.begin(record)
         try:
             self.heed(record.action)
         except Asked:

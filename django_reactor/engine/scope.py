@@ -40,6 +40,9 @@ _AMENDED = "<inputs>"
 
 
 class Scope:
+    #: For an element: given its value, this writes its end, and says what starts after that.
+    sequel: Callable[[codec.Tree], Record | None] | None = None
+
     def __init__(
         self,
         executor: Executor,
@@ -89,6 +92,7 @@ class Scope:
         branch = copy(self)
         branch.executor, branch.held, branch.inputs = executor, held, {**self.inputs}
         branch.results = self.plan.sure_for(step, self.results)
+        branch.sequel = None
         return branch
 
     @property

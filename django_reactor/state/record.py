@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, fields
-from datetime import datetime
+from datetime import datetime, timedelta
 from operator import attrgetter
 from typing import Self
 
@@ -10,6 +10,8 @@ from django.utils import timezone
 
 from django_reactor import codec
 from django_reactor.statuses import StepStatus
+
+_LATELY = timedelta(seconds=0.25)
 
 
 @dataclass(slots=True)
@@ -40,6 +42,10 @@ class Record:
     def in_flight(self) -> str:
         """The text for `Execution.current`."""
         return codec.dumps([*_identity(self), self.started_at.isoformat()])
+
+    def stands_for(self, later: Self) -> bool:
+        """Whether it names the same attempt, and so lately that the requests are known."""
+        return _identity(self) == _identity(later) and later.started_at - self.started_at < _LATELY
 
     def ended_in(self, status: str, started_at: datetime) -> bool:
         """Whether a record of this attempt is of this call. One that snoozes has several."""

@@ -1,12 +1,29 @@
 """A wake-up reads only what it needs, and a value is stored once."""
 
+from unittest.mock import patch
+
 import pytest
+from django.db import connection
 from pydantic import SecretStr
 
-from django_reactor import Failure, Lock, Reactor, Retry, async_step, compose, map_each, sleep, step
+from django_reactor import (
+    Failure,
+    Lock,
+    Reactor,
+    Retry,
+    Step,
+    async_step,
+    compose,
+    map_each,
+    sleep,
+    step,
+)
 from django_reactor.models import StepRecord
+from django_reactor.storage.db import isolation
+from django_reactor.storage.journal.commits import Writer
 from django_reactor.testing import drain
 from tests.support.costs import counting
+from tests.testapp.models import Effect
 
 pytestmark = pytest.mark.django_db
 
@@ -118,3 +135,42 @@ def test_a_secret_in_a_large_result_is_masked_though_the_step_did_not_read_it():
     )().start()
     drain()
     assert "hunter2" not in run.refresh().failure.reason
+
+
+@pytest.mark.django_db(transaction=True)
+@pytest.mark.parametrize("shape", ["steps", "inline", "fan_out"])
+def test_an_atomic_step_and_its_undo_cost_one_commit_each(shape):
+    if isolation.keeps_a_snapshot(connection):
+        pytest.skip("at this level each costs two")
+
+    class Create(Step):
+        atomic = True
+
+        def run(self, n: float = 0):
+            return Effect.objects.record(repr(n)).pk
+
+        def undo(self, result):
+            Effect.objects.filter(pk=result).delete()
+
+    class Row(Reactor):
+        n: float
+        create = step(Create)
+
+    def commits(size):
+        members = {f"s{n}": step(Create) for n in range(size)}
+        if shape != "steps":
+            members = {"rows": map_each(Row, [*range(size)], "n", fan_out=shape == "fan_out")}
+        sent = []
+        with patch.object(Writer, "write", lambda *x: sent.append(x) or write(*x)):
+            run = reactor(**members)().start()
+            drain()
+            created = Effect.objects.names()
+            run.undo()
+        assert shape == "steps" or created == [f"{n}.0" for n in range(size)]
+        assert (len(created), Effect.objects.count()) == (size, 0)
+        assert {*run.execution.elements.values_list("status", "owed_from")} <= {("undone", None)}
+        return len(sent)
+
+    write = Writer.write
+    # A lane pays a few more for each batch.
+    assert commits(50) - commits(5) <= 2 * 45 + (20 if shape == "fan_out" else 0)

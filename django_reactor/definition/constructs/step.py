@@ -134,6 +134,10 @@ class StepDefinition(Definition):
             raise DefinitionError(f"Pass the class itself: step({type(target).__name__}).")
         return Callee.of_reactor(Function.of(target, method=True), reactor)
 
+    @property
+    def starts_at_once(self) -> bool:
+        return self.is_plain and not (self.computed or self.limits or self.deadline)
+
     def has_hook(self, action: str) -> bool:
         return action in self.hooks
 

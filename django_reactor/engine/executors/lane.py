@@ -151,7 +151,8 @@ class LaneExecutor(Executor):
     def _work_on(self, elements: Elements, element: Element) -> Wait | None:
         scope, forward = elements.scope(element), self.map.round is None
         self.between_elements = True
-        answer = elements.run(element, scope) if forward else elements.roll_back(element, scope)
+        act = elements.run if forward else elements.roll_back
+        answer = act(element, scope, self.batch[0] if self.batch else None)
         if isinstance(answer, Halted):
             self._stop_map(halted=True, halt_reason=answer.reason)
         elif isinstance(answer, Failed):

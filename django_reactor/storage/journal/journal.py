@@ -67,6 +67,8 @@ class _Refused(Unwind):
 class _Batch(commits.Commit):
     #: The attempt or hook that the commit names as in flight.
     flight: Record | None = None
+    #: With none in flight, the one that is expected to start next.
+    foretold: Record | None = None
     #: A change to other tables, made in the same transaction.
     deferred: Callable[[], object] | None = None
     #: The runs and maps that its values refer to, unless they are noted already.
@@ -88,6 +90,8 @@ class _Batch(commits.Commit):
 
 
 class Journal:
+    #: What the last commit has named ahead of its start.
+    foretold: Record | None = None
     _is_a_draft = False
 
     def __init__(self, execution: "Execution", courier: Courier) -> None:
@@ -127,6 +131,21 @@ class Journal:
     @property
     def flights(self) -> list[Record]:
         return [self.flight] if self.flight else [*self.beside]
+
+    @property
+    def may_foretell(self) -> bool:
+        return not self._batch.records_only
+
+    def foretell(self, record: Record | None) -> None:
+        self._batch.foretold = record
+
+    def begin(self, record: Record) -> None:
+        """Commit what is waiting and name `record` as in flight, unless that has just been done."""
+        foretold, self.foretold, self.flight = self.foretold, None, record
+        if foretold and not self._is_behind and foretold.stands_for(record):
+            record.started_at = foretold.started_at
+        else:
+            self.commit()
 
     def launch(self, flight: Record) -> None:
         self.beside.append(flight)
@@ -212,9 +231,7 @@ class Journal:
 
     def flush(self) -> None:
         """Commit, if anything waits for it."""
-        batch = self._batch
-        waiting = self.backlog or batch.columns or batch.deferred or batch.expected
-        if waiting or batch.answered or self._in_doubt:
+        if self._is_behind or self.foretold:
             self.commit()
 
     def transact(self, work: Callable[[], T]) -> T:
@@ -245,10 +262,11 @@ class Journal:
             )
             staged = self._batch
             batch = self._batch = staged.copy()
+            batch.records_only = strict or self._is_a_draft
 
             def seal(chose_a_level: bool) -> None:
                 nonlocal requests
-                batch.records_only = strict or chose_a_level or self._is_a_draft
+                batch.records_only |= chose_a_level
                 requests = self._append(batch) if batch.records_only else self._send_all(batch)
 
             try:
@@ -295,6 +313,12 @@ class Journal:
         """After an exception cut a commit short, find out whether it arrived."""
         if self._in_doubt:
             self._patiently(self._arrived)
+
+    @property
+    def _is_behind(self) -> bool:
+        batch = self._batch
+        waiting = self.backlog or batch.columns or batch.deferred or batch.expected
+        return bool(waiting or batch.answered or self._in_doubt)
 
     def _note_references(self, text: str) -> None:
         if news := self.noted.news_in(text):
@@ -354,7 +378,7 @@ class Journal:
 
     def _send(self, batch: _Batch) -> int:
         execution = self.execution
-        flight = batch.flight
+        flight = batch.flight or batch.foretold
         batch.columns["current"] = flight.in_flight() if flight else flights_text(self.beside)
         batch.columns["version"] = execution.version + 1
         if self._lease.needs_renewal:
@@ -394,12 +418,13 @@ class Journal:
     def _acknowledge(self, batch: _Batch, requests: int) -> None:
         execution = self.execution
         if batch.records_only:
-            self._batch, self._in_doubt = replace(batch, records=[], records_only=False), None
+            self._batch = replace(batch, records=[], records_only=False, foretold=None)
+            self._in_doubt = None
             return
         execution.__dict__.update(batch.columns, requests=requests)
         execution._state.adding, execution._state.db = False, config().database
         self._batch = _Batch(flight=batch.flight)
-        self._in_doubt = None
+        self._in_doubt, self.foretold = None, batch.foretold
         if batch.referred_to:
             self.noted.add(batch.referred_to)
         if batch.columns.get("lease_until"):

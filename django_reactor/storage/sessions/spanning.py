@@ -39,14 +39,17 @@ class Span:
     def chose_a_level(self) -> bool:
         return any(x.chose_a_level for x in self._sessions if x.database is self._own)
 
-    def host_callbacks(self, host: Callable[[Callable[[], object]], object]) -> None:
-        """Have each `on_commit` callback of the body called through `host`."""
+    def host_callbacks(self, host: Callable[[Callable[[], object]], object]) -> int:
+        """Have each `on_commit` callback of the body called through `host`, and count them."""
+        count = 0
         for session, first in zip(self._sessions, self._callbacks, strict=True):
             callbacks: list[Any] = session.database.run_on_commit
             callbacks[first:] = [
                 (savepoints, _named(partial(host, callback)), robust)
                 for savepoints, callback, robust in callbacks[first:]
             ]
+            count += len(callbacks) - first
+        return count
 
     def check(self) -> None:
         """Raise now what a commit would, since by then it would find others committed."""

@@ -12,9 +12,10 @@ from django_reactor.codec.values import Trees
 from django_reactor.definition.constructs.map import MapDefinition
 from django_reactor.definition.constructs.repeat import RepeatDefinition
 from django_reactor.definition.outcomes import Failure
-from django_reactor.engine import deploys, walk
+from django_reactor.engine import deploys, foretelling, walk
 from django_reactor.engine.executor import Executor
 from django_reactor.engine.scope import Held, Scope, blocked_by
+from django_reactor.errors import InputError
 from django_reactor.state import history
 from django_reactor.state.answers import DONE, Answer, Failed, Halted, Repeat, Wait
 from django_reactor.state.history import FAILED, RUN, UNDO, WHOLE
@@ -48,6 +49,11 @@ class Elements:
         self._validated: tuple[BaseModel, Trees] | None = None
         #: What a lane must clear from an element that it is done with.
         self.letting_go = letting_go
+        #: Whether nothing comes between one element's last step and the next one's first.
+        self._is_seamless = not (self.plan.all_limits or self.plan.meta.deadline)
+        #: The last one that was validated ahead of its turn, and what that recorded.
+        self._led_into: Element | None = None
+        self._amendments: list[Record] = []
 
     def scope(self, element: Element) -> Scope:
         item = self.step.item
@@ -65,12 +71,18 @@ class Elements:
             self.past_pivot,
         )
 
-    def run(self, element: Element, scope: Scope) -> Answer:
-        """A failed element is not yet rolled back."""
+    def run(self, element: Element, scope: Scope, following: Element | None = None) -> Answer:
+        """A failed element is not yet rolled back. `following` is likely to be run next."""
         if element.status == ElementStatus.FAILED:
             return Failed(failures.loads(element.failure))
-        invalid = None if element.records else self._validate(element, scope)
+        is_new = not element.records and element is not self._led_into
+        invalid = self._validate(element, scope) if is_new else None
+        if following and self._is_seamless and _is_untouched(following):
+            scope.sequel = partial(self._lead_into, following, element)
         answer = invalid or walk.run(scope)
+        if answer is DONE and scope.sequel and self._has_led_into(following):
+            element.status = ElementStatus.SUCCEEDED.value
+            return DONE
         if answer is DONE or isinstance(answer, Repeat):
             value = codec.dumps(scope.value)
             self._change(element, ElementStatus.SUCCEEDED, value=value, **self.letting_go)
@@ -84,9 +96,14 @@ class Elements:
             self._change(element, ElementStatus.HALTED)
         return answer
 
-    def roll_back(self, element: Element, scope: Scope) -> Answer:
+    def roll_back(self, element: Element, scope: Scope, following: Element | None = None) -> Answer:
+        is_whole = following and self._is_seamless and element.status == ElementStatus.SUCCEEDED
+        scope.sequel = partial(self._lead_back_into, following, element) if is_whole else None
         answer = walk.roll_back(scope)
         if isinstance(answer, Wait):
+            return answer
+        if scope.sequel and self._has_led_into(following):
+            element.status = ElementStatus.UNDONE.value
             return answer
         status, clean = ElementStatus(element.status), answer is DONE
         if clean and status != ElementStatus.FAILED:
@@ -99,6 +116,43 @@ class Elements:
         owed_from = None if clean else self.executor.execution.round + 1
         self._change(element, status, owed_from=owed_from, **self.letting_go)
         return answer
+
+    def _lead_into(self, following: Element, ending: Element, value: codec.Tree) -> Record | None:
+        """Within an atomic step's transaction, so it changes no element in memory."""
+        scope, item, inputs = self.scope(following), self.step.item, self.plan.inputs
+        record = foretelling.first_attempt(scope)
+        # No code of the user's may run ahead of its element's turn.
+        is_simple = self._validated and inputs.validator.runs_no_code
+        if not (record and is_simple and codec.are_plain([scope.inputs[item]])):
+            return None
+        try:
+            changed = self._changed_inputs(scope.inputs)
+        except InputError:
+            return None
+        done = {"status": ElementStatus.SUCCEEDED.value, "value": codec.dumps(value)}
+        self.journal.change_element(ending.id, **done, **self.letting_go)
+        self.journal.change_element(following.id, status=ElementStatus.RUNNING.value)
+        if changed:
+            scope.amend_inputs(changed)
+        self._amendments = scope.history(WHOLE).records
+        return record
+
+    def _lead_back_into(self, following: Element, ending: Element, _: None) -> Record | None:
+        if record := foretelling.first_hook(self.scope(following)):
+            done = {"status": ElementStatus.UNDONE.value, "owed_from": None}
+            self.journal.change_element(ending.id, **done, **self.letting_go)
+        self._amendments = []
+        return record
+
+    def _has_led_into(self, following: Element | None) -> bool:
+        """Whether the commit of an element's last step or hook has done all that was left."""
+        foretold = self.journal.foretold
+        if not (following and foretold and foretold.element_id == following.id):
+            return False
+        if foretold.action == RUN:
+            following.status, following.records = ElementStatus.RUNNING.value, self._amendments
+        self._led_into = following
+        return True
 
     def _change(self, element: Element, status: ElementStatus, **columns: object) -> None:
         element.status = status.value
@@ -165,3 +219,7 @@ def report_unfinished_rollbacks(journal: Journal) -> None:
 def _identical(tree: codec.Tree, other: codec.Tree) -> bool:
     # As text, since 1 equals 1.0, and a float input must not arrive as an int.
     return codec.dumps(tree) == codec.dumps(other)
+
+
+def _is_untouched(element: Element) -> bool:
+    return not element.records and element.status != ElementStatus.FAILED

@@ -9,7 +9,7 @@ from django_reactor.codec import large
 from django_reactor.definition.constructs.map import MapDefinition
 from django_reactor.engine.correlation import foresight
 from django_reactor.engine.nodes.map.fan_out import FanOut
-from django_reactor.engine.nodes.map.parent import ElementsNode
+from django_reactor.engine.nodes.map.parent import ElementsNode, with_next
 from django_reactor.engine.scope import Scope
 from django_reactor.state.answers import DONE, UNCLEAN, Answer, Failed, Wait
 from django_reactor.state.history import STARTED
@@ -60,11 +60,11 @@ class MapNode(ElementsNode[MapDefinition], kinds=("map",)):
 
     def _run_here(self, scope: Scope, map_: "Map") -> Answer:
         elements, journal = self.elements(scope, map_), scope.journal
-        for element in maps.unfinished(map_):
+        for element, following in with_next(maps.unfinished(map_)):
             if element.status == ElementStatus.PENDING:
                 journal.change_element(element.id, status=ElementStatus.RUNNING.value)
             inner = elements.scope(element)
-            answer = elements.run(element, inner)
+            answer = elements.run(element, inner, following)
             # With fail_fast the failed element is the newest, so the map's rollback begins with it.
             if isinstance(answer, Failed) and not self.step.fail_fast:
                 answer = elements.roll_back(element, inner)

@@ -1,6 +1,8 @@
 """What a map and a repeat share: their children are elements, undone highest index first."""
 
+from collections.abc import Iterable, Iterator
 from functools import partial
+from itertools import chain, tee
 from typing import TYPE_CHECKING, TypeVar
 
 from django_reactor import codec
@@ -13,6 +15,7 @@ from django_reactor.engine.nodes.map.elements import Elements
 from django_reactor.engine.scope import Scope
 from django_reactor.state.answers import DONE, UNCLEAN, Answer, Wait
 from django_reactor.storage.maps import maps
+from django_reactor.storage.maps.maps import Element
 
 if TYPE_CHECKING:
     from django_reactor.models import Map
@@ -27,8 +30,9 @@ class ElementsNode(ParentNode[S]):
 
     def roll_back_in_turn(self, scope: Scope, map_: "Map") -> Answer:
         elements = self.elements(scope, map_)
-        for element in maps.owing(map_, scope.executor.execution.round):
-            if isinstance(answer := elements.roll_back(element, elements.scope(element)), Wait):
+        for element, following in with_next(maps.owing(map_, scope.executor.execution.round)):
+            answer = elements.roll_back(element, elements.scope(element), following)
+            if isinstance(answer, Wait):
                 return answer
         scope.journal.flush()
         return UNCLEAN if maps.has_outstanding(map_) else DONE
@@ -55,3 +59,9 @@ class ElementsNode(ParentNode[S]):
     def elements(self, scope: Scope, map_: "Map") -> Elements:
         shared = scope.history(self.step.name).arguments
         return Elements(scope.executor, self.step, map_.path, shared, scope.held, scope.past_pivot)
+
+
+def with_next(elements: Iterable[Element]) -> Iterator[tuple[Element, Element | None]]:
+    ahead, behind = tee(elements)
+    next(ahead, None)
+    return zip(behind, chain(ahead, [None]), strict=False)

@@ -20,9 +20,9 @@ class AtomicCall:
         executor: Executor,
         action: str,
         call: Callable[[], object],
-        write: Callable[[object], None],
+        write: Callable[[object, bool], None],
     ) -> None:
-        """`write` puts what `call` answered in the journal."""
+        """`write` puts what `call` answered in the journal. It is told if no callback follows."""
         self._executor, self._action, self._call, self._write = executor, action, call, write
         self._calls = 0
         self._answer: object = None
@@ -51,8 +51,7 @@ class AtomicCall:
         had, self._calls = own.connection, self._calls + 1
         try:
             self._answer = self._call()
-            span.host_callbacks(executor.host)
-            self._write(self._answer)
+            self._write(self._answer, not span.host_callbacks(executor.host))
             span.check()
         except BaseException as error:
             lost = database.lost_connection(own, error, had)
@@ -68,5 +67,5 @@ class AtomicCall:
         if (alias := database.connection().alias) in self._spread:
             lost = f"Its writes to {alias!r} were lost after those to another database committed."
             raise Raised(ReactorError(lost), final=True)
-        self._write(self._answer)
+        self._write(self._answer, False)
         seal(False)

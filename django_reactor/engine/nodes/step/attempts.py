@@ -9,11 +9,11 @@ from typing import Any, TypeVar
 
 from django.utils.functional import LazyObject
 
-from django_reactor import codec, events
+from django_reactor import codec, events, signals
 from django_reactor.codec import failures, large
 from django_reactor.definition.constructs.step import StepDefinition
 from django_reactor.definition.outcomes import Failure, Halt, Skipped, Snooze
-from django_reactor.engine import moments
+from django_reactor.engine import foretelling, moments
 from django_reactor.engine.bodies import raised
 from django_reactor.engine.bodies.raised import Raised
 from django_reactor.engine.executor import Asked, passes_through
@@ -151,7 +151,7 @@ class Attempts:
             if self.step.atomic:
                 # A body that runs again, after a lost connection or a conflict, gets fresh copies.
                 copies = chain([arguments], iter(self._arguments, None))
-                write = partial(self._write, record)
+                write = partial(self._write_atomically, record)
                 AtomicCall(
                     scope.executor, self.action, lambda: self._invoke(record, next(copies)), write
                 ).commit()
@@ -230,6 +230,14 @@ class Attempts:
             self.scope.write(record, StepStatus.HALTED)
         else:
             self._keep(record, result)
+
+    def _write_atomically(self, record: Record, result: object, is_last_word: bool) -> None:
+        """`is_last_word` unless a callback follows the commit, and might ask the run to stop."""
+        self._write(record, result)
+        scope = self.scope
+        is_quiet = is_last_word and not signals.step_finished.receivers
+        if is_quiet and record.status in SUCCESSES and scope.journal.may_foretell:
+            scope.journal.foretell(foretelling.after(scope, self.step, self.action, self.result))
 
     def _snooze(self, record: Record, snooze: Snooze) -> None:
         if self.action != RUN:
