@@ -25,7 +25,7 @@ from django_reactor.storage.runs import rescue
 from django_reactor.surroundings import Surroundings
 
 if TYPE_CHECKING:
-    from django_reactor.models import Execution
+    from django_reactor.models import Execution, Hold
 
 T = TypeVar("T")
 logger = logging.getLogger("django_reactor")
@@ -154,6 +154,10 @@ class Executor(ABC):
         self.journal.poll()
         self.heed(action)
         return None
+
+    def is_kept_by_a_sibling(self, obstacle: "Hold") -> bool:
+        """Whether a caller would wait in vain, for a branch that goes on only once it has left."""
+        return False
 
     def overdue(self) -> Wait | None:
         """What to answer instead of starting anything. Whoever has the deadline then fails."""

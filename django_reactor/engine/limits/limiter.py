@@ -108,7 +108,8 @@ class Limiter:
             limit = wanted[obstacle.digest][0]
             self.scope.executor.runtime.kept_waiting(obstacle)
             self._give_way_if_deadlocked(obstacle)
-            if wait := self._wait(limit, Wait(f"the {obstacle}"), for_ever=again):
+            in_vain = self.scope.executor.is_kept_by_a_sibling(obstacle)
+            if wait := self._wait(limit, Wait(f"the {obstacle}"), for_ever=again, in_vain=in_vain):
                 return wait
         self.scope.executor.done_waiting()
         return None
@@ -160,13 +161,18 @@ class Limiter:
             requests.wake_reader(self.holder.run_id)
         return obstacle
 
-    def _wait(self, limit: Limit, wait: Wait, *, for_ever: bool = False) -> Wait | None:
+    def _wait(
+        self, limit: Limit, wait: Wait, *, for_ever: bool = False, in_vain: bool = False
+    ) -> Wait | None:
+        """If blocking would be `in_vain`, a caller answers as a worker does."""
         executor = self.scope.executor
         chosen = limit.wait if self.action == RUN else limit.rollback_wait
-        patience = executor.runtime.patience(chosen, CALLER_WAIT)
-        if patience is None or (for_ever and executor.runtime.parks):
-            return wait
+        patience = chosen if in_vain else executor.runtime.patience(chosen, CALLER_WAIT)
         deadline = self.history.deadline(self.action, executor.execution.round, wait.reason)
+        if patience is None or (for_ever and (in_vain or executor.runtime.parks)):
+            if in_vain and deadline is not None:
+                self._record_deadline(wait, None)  # The next caller waits afresh.
+            return wait
         if deadline is None:
             deadline = executor.runtime.now() + patience
             self._record_deadline(wait, deadline)
@@ -176,6 +182,8 @@ class Limiter:
             raise events.foreseen(LimitTimeout(reason))
         until = min(deadline, wait.until or deadline)
         timed = Wait(wait.reason, until=until, throttle=wait.throttle)
+        if in_vain:
+            return timed
         return executor.wait(timed, self.action, for_timer=wait.throttle is not None)
 
     def _forget_deadline(self, wait: Wait) -> None:
