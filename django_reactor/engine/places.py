@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from django_reactor.codec import values
 from django_reactor.codec.values import Trees
+from django_reactor.conf import config
 from django_reactor.definition.limits import key_text
 from django_reactor.definition.plan import Plan
 from django_reactor.definition.sources import Reader
@@ -34,12 +35,12 @@ def inherited(parent: "Execution", plan: Plan) -> dict[str, Any]:
 
 
 def of_async_reactor(executor: Executor, plan: Plan, inputs: Trees) -> dict[str, Any]:
-    """It is a run of its own, so it may have a key of its own."""
+    """It is a run of its own, so it has its own queue, and may have its own key."""
 
     def read(name: str, optional: bool = False) -> Any:
         return values.decode(inputs[name], optional)
 
-    place = inherited(executor.execution, plan)
+    place = inherited(executor.execution, plan) | {"queue": plan.meta.queue or config().queue}
     if plan.meta.fair_by and (key := executor.host(partial(fair_key, plan, read))):
         place["fair_key"] = key
     return place

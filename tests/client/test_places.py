@@ -87,7 +87,8 @@ def test_units_and_elements_inherit_all_three_unless_their_reactor_has_its_own()
     assert place(run.execution)[2] not in (0, own[2])
     assert sorted(seen) == [
         ("apart", own),
-        *[("leaf", place(run.execution))] * 3,
+        ("leaf", ("default", *place(run.execution)[1:])),
+        *[("leaf", place(run.execution))] * 2,
         ("unit", place(run.execution)),
     ]
 
