@@ -23,6 +23,7 @@ class ReactorConfig(AppConfig):
             from django_reactor.tasks import finishing
 
             finishing.listen()
+        import_module("django_reactor.client.bulk")  # Any worker may be given one of its runs.
         _import_reactors()
         checks.register(check_settings, "django_reactor")
         checks.register(check_reactors, "django_reactor")

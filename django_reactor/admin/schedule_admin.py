@@ -17,10 +17,11 @@ from django.http import (
 from django.urls import URLPattern, path, reverse
 from django.utils.translation import gettext as _
 
-from django_reactor.admin import markup
+from django_reactor.admin import markup, staffing
 from django_reactor.admin.visit import Visit
 from django_reactor.client import schedules
 from django_reactor.client.schedules import Listing
+from django_reactor.conf import config
 from django_reactor.definition.timetable import Entry
 from django_reactor.errors import InvalidState
 from django_reactor.models import Schedule
@@ -54,10 +55,13 @@ class ScheduleAdmin(_ModelAdmin):
 
     def changelist_view(self, request: HttpRequest, extra_context: Any = None) -> HttpResponse:
         visit = self._visit(request)
+        listings = schedules.listings()
+        queues = {x.entry.plan.meta.queue or config().queue for x in listings if not x.paused}
         return visit.render(
             "schedules",
             _("Schedules"),
-            rows=[_row(listing) for listing in schedules.listings()],
+            rows=[_row(listing) for listing in listings],
+            no_worker=staffing.warning(visit.without_workers(queues)),
             may_pause=visit.may("pause"),
             may_start=visit.may("start"),
         )

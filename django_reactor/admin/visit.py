@@ -15,7 +15,7 @@ from django.utils.translation import gettext as _
 from django_reactor.admin import markup
 from django_reactor.client import upkeep
 from django_reactor.inspection import search
-from django_reactor.inspection.fleet import Fleet, _live_workers, survey
+from django_reactor.inspection.fleet import Fleet, live_workers, survey
 from django_reactor.models import Execution
 
 
@@ -44,7 +44,7 @@ class Visit:
         return [queue.name for queue in self.fleet.unserved]
 
     def without_workers(self, queues: Collection[str]) -> list[str]:
-        workers = _live_workers(sorted(queues)) if queues else ()
+        workers = live_workers(sorted(queues)) if queues else ()
         return sorted(set(queues).difference(*(worker.queues for worker in workers)))
 
     def number(self, name: str) -> int | None:

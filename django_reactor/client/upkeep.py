@@ -1,9 +1,6 @@
-"""What an operator does to keep the tables in order: rescue, delete, prune and rekey."""
-
-from uuid import UUID
+"""What an operator does to keep the tables in order: rescue, prune and rekey."""
 
 from django_reactor.models import Execution
-from django_reactor.state import rules
 from django_reactor.storage.db import database
 from django_reactor.storage.runs import rekeying, rescue, retention
 
@@ -15,20 +12,6 @@ def rescue_lost_callers() -> None:
     """
     if Execution.objects.filter(lease_until__lt=database.Now(), in_caller=True).exists():
         rescue.sweep()
-
-
-def objection_to_delete(run: Execution) -> rules.Objection | None:
-    over = rules.is_over(run)
-    return rules.why_not_deleted(
-        run,
-        referred_to=over and retention.is_needed(run.id),
-        deletable=over and retention.deletable().filter(id=run.id).exists(),
-    )
-
-
-def delete(run_id: UUID) -> bool:
-    """False if it is kept, since something has come to need it."""
-    return bool(retention.delete(Execution.objects.filter(id=run_id)))
 
 
 def prune(older_than: float, *, dry_run: bool) -> int:

@@ -11,7 +11,7 @@ from django.utils.module_loading import import_string
 from django_reactor.conf import config
 from django_reactor.definition.registry import all_plans
 
-#: The `__module__` of the reactors that call tasks. A class of a submodule would get no plan.
+#: The `__module__` of the package's own reactors. A class of a submodule would get no plan.
 OWN_REACTORS = "django_reactor"
 
 

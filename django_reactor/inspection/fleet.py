@@ -62,11 +62,12 @@ class Fleet:
 
 def survey() -> Fleet:
     names = sorted({*declared_queues(), *_stored_queues()})
-    live = _live_workers(names)
+    live = live_workers(names)
     return Fleet(live, [_state_of(name, live) for name in names])
 
 
-def _live_workers(queues: Sequence[str]) -> list[LiveWorker]:
+def live_workers(queues: Sequence[str]) -> list[LiveWorker]:
+    """All that report to the database, and those that RQ knows on these queues."""
     seen = workers.lately_seen()
     listed = [
         LiveWorker(

@@ -73,6 +73,7 @@ def test_it_shows_the_next_tick_in_its_zone_the_last_run_and_a_pause(
         True,
         True,
     )
+    assert "No worker serves the queue “default”" in page
     assert "allows no overlap" in admin_client.post(address("start"), follow=True).text
     assert ">Unpause<" in admin_client.post(address("pause"), follow=True).text
 

@@ -4,6 +4,7 @@ import json
 import pytest
 from django.core.management import call_command
 
+from django_reactor import Reactor, step
 from django_reactor.management.cli import progress_bar
 from django_reactor.models import Execution
 from django_reactor.testing import drain
@@ -188,3 +189,17 @@ def test_from_a_shell_it_waits_for_a_worker_and_errors_are_one_line(spawn, worke
     assert typo.output == "CommandError: There is no subcommand 'shwo'. Did you mean 'show'?\n"
     assert waiter.wait() == 0
     assert json.loads(waiter.output)["status"] == "completed"
+
+
+def test_a_backtrace_names_each_exception_of_a_chain(cli):
+    class Chained(Reactor):
+        @step
+        def parse_it(self):
+            try:
+                int("many")
+            except ValueError as error:
+                raise LookupError("No such amount.") from error
+
+    lines = cli("show", Chained().run().id, "--backtrace").out.split("Backtrace")[1].splitlines()
+    named = [line.split(":")[0].strip() for line in lines if "Error: " in line]
+    assert named == ["ValueError", "LookupError"]

@@ -10,10 +10,9 @@ from django.utils import timezone
 from django_reactor import codec
 from django_reactor.inspection import timeline, words
 from django_reactor.inspection.graph import Graph
-from django_reactor.inspection.report import MAX_ITEMS, Report, backtrace
+from django_reactor.inspection.report import MAX_ITEMS, Report, backtrace, exceptions
 from django_reactor.inspection.rollback import Hook, Rollback
 from django_reactor.management.cli.console import Console, StateCell, shortened
-from django_reactor.state import causes
 from django_reactor.state.causes import Cause
 from django_reactor.statuses import Status
 
@@ -53,7 +52,7 @@ def outcome_data(report: Report) -> dict[str, Any]:
 
 
 def detail_data(report: Report) -> dict[str, Any]:
-    stored, events = causes.explanation(report.run), timeline.of_excerpt(report.excerpt).events
+    stored, events = report.explanation, timeline.of_excerpt(report.excerpt).events
     return outcome_data(report) | {
         "inputs": {name: codec.plain(tree) for name, tree in report.inputs.items()},
         "results": {path: codec.plain(tree) for path, tree in report.excerpt.results.items()},
@@ -123,7 +122,7 @@ def print_details(console: Console, report: Report) -> None:
     _section(console, "Inputs", [(name, _value(tree)) for name, tree in report.inputs.items()])
     _section(console, "Results", [(path, _value(tree)) for path, tree in excerpt.results.items()])
     maps = [
-        (path, ", ".join(f"{n:,} {words.state(x)}" for x, n in progress.shares.items()) or "empty")
+        (path, ", ".join(f"{n:,} {words.state(x)}" for x, n in progress.states.items()) or "empty")
         for path, progress in excerpt.maps.items()
     ]
     _section(console, "Maps", maps)
@@ -148,24 +147,33 @@ def print_details(console: Console, report: Report) -> None:
 
 def print_backtrace(console: Console, report: Report) -> None:
     console.heading("Backtrace (* marks this project's frames)")
-    for line in backtrace(causes.explanation(report.run)):
-        frame = line.frame
-        if line.omitted_before:
-            console.line(f"  ... {line.omitted_before:,} frames left out ...")
-        console.line(f"{'*' if line.own else ' '} {frame.file}:{frame.line} in {frame.function}")
-        console.line(f"      {frame.source}")
+    chain = exceptions(report.explanation)
+    for number, (link, lines) in enumerate(chain, 1):
+        for line in lines:
+            frame, mark = line.frame, "*" if line.own else " "
+            if line.omitted_before:
+                console.line(f"  ... {line.omitted_before:,} frames left out ...")
+            console.line(f"{mark} {frame.file}:{frame.line} in {frame.function}")
+            console.line(f"      {frame.source}")
+        if number < len(chain):
+            console.line(f"  {link}")
     console.line(f"  {report.cause or 'It has none, since nothing failed.'}")
 
 
 def print_rollback(console: Console, rollback: Rollback) -> None:
     console.table(
-        (item.action, item.path, item.function or "(gone from the code, so it will fail)")
+        (item.action, item.path, _what_it_calls(item))
         if isinstance(item, Hook)
         else ("undo", item.path, f"({item.count:,} more elements)")
         for item in rollback.items
     )
     if not rollback.items:
         console.line("No hook would run.")
+
+
+def _what_it_calls(hook: Hook) -> str:
+    function = hook.function or "(gone from the code, so it will fail)"
+    return f"{function} (if it has {hook.only_if})" if hook.only_if else function
 
 
 def _section(console: Console, title: str, rows: list[Any], limit: int | None = None) -> None:

@@ -5,10 +5,10 @@ import asyncio
 import pytest
 
 from django_reactor import InputError, InvalidState, signals
-from django_reactor.client import upkeep
 from django_reactor.inspection import rollback
 from django_reactor.inspection.compatibility import _with_work_outstanding
-from django_reactor.models import Hold
+from django_reactor.models import Execution, Hold
+from django_reactor.storage.runs import retention
 from django_reactor.testing import drain
 from tests.engine.scenarios.modes import did, element_statuses, outstanding
 from tests.testapp.reactors import part_sagas as p
@@ -76,7 +76,7 @@ def test_parts_that_are_asked_for_together_are_undone_in_turn_and_no_status_chan
     run.undo(only="a", background=True).undo(only="c", background=True)
     assert (run.status, hooks(run)) == ("completed", "")
     assert "a worker" in run.waiting_for
-    assert not upkeep.delete(run.id)
+    assert not retention.delete(Execution.objects.filter(id=run.id))
     assert [row.id for row in _with_work_outstanding()] == [run.id]
     drain()
     signals.run_status_changed.disconnect(note)
@@ -193,7 +193,7 @@ def test_dismissed_hooks_stay_in_the_trace_and_are_never_called_again(mode):
     assert (did(mode.undo(run)), run.status) == (called, "failed")
     with pytest.raises(InvalidState, match="no failed hook"):
         run.dismiss("again")
-    assert upkeep.delete(run.id)
+    assert retention.delete(Execution.objects.filter(id=run.id))
 
 
 def test_a_dismissal_outlasts_later_rounds(mode, kind):
