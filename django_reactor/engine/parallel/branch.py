@@ -4,8 +4,9 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager
 from dataclasses import replace
 from functools import partial
-from typing import NoReturn, Protocol, TypeVar
+from typing import TYPE_CHECKING, NoReturn, Protocol, TypeVar
 
+from django_reactor.definition import paths
 from django_reactor.engine.executor import Asked, Executor, passes_through
 from django_reactor.engine.moments import earliest
 from django_reactor.engine.parallel.crews import Job
@@ -14,6 +15,10 @@ from django_reactor.engine.runtime import Needs, NoRoom, Runtime
 from django_reactor.state.answers import Answer, Wait
 from django_reactor.state.history import RUN
 from django_reactor.state.record import Record
+from django_reactor.storage.limits import grants
+
+if TYPE_CHECKING:
+    from django_reactor.models import Hold
 
 T = TypeVar("T")
 
@@ -103,6 +108,17 @@ class Branch(Executor):
         turns.take_news()
         # `wake()` may have moved its timer, which its group then reads again.
         return replace(wait, until=self.runtime.now()) if for_timer and turns.news != news else None
+
+    def is_kept_by_a_sibling(self, obstacle: "Hold") -> bool:
+        if self.runtime.parks or not (parked := self._turns.parked):
+            return False
+        holders = grants.rows(digest=obstacle.digest, state=grants.HELD)
+        are_parked = [
+            run_id == self.journal.run_id
+            and any(paths.is_within(path.partition(":")[0], branch) for branch in parked)
+            for run_id, path in holders.values("execution_id", "path")
+        ]
+        return bool(are_parked) and all(are_parked)
 
     def _may_start(self, action: str) -> bool:
         """An element whose map tolerates its failure may finish rolling back, as under a halt."""

@@ -70,6 +70,7 @@ class _Siblings:
                 break
             waits = [] if self.is_called_off else [wait for wait, _ in self._waiting.values()]
             turns.rest(earliest(*map(self._timer_of, waits)), for_news=bool(waits))
+        turns.parked -= {self._scope.prefix + name for name in self._waiting}
         if turns.error and not isinstance(turns.error, Asked | NoRoom):
             raise Asked if self._outer else turns.error
         if self._ending:
@@ -109,6 +110,7 @@ class _Siblings:
                 if news != turns.news and wait.until:
                     self._read_timers_of(name)
                 del self._waiting[name]
+                turns.parked.discard(scope.prefix + name)
             self._running.add(name)
             turns.spawn(partial(self._walk, name))
 
@@ -140,6 +142,7 @@ class _Siblings:
         scope = self._scope
         if isinstance(answer, Wait) and answer.status != Status.BLOCKED:
             self._waiting[name] = answer, news
+            self.turns.parked.add(scope.prefix + name)
             return
         # In the order of the journal, whichever thread noted its record first.
         history = scope.histories[name] = scope.histories.pop(name)

@@ -33,6 +33,8 @@ class Turns:
         self.error: BaseException | None = None
         #: Goes up whenever something that a branch waits for may have happened.
         self.news = 0
+        #: The paths of the branches that have answered with a wait.
+        self.parked: set[str] = set()
         self._home = getcurrent()
         self._ready: deque[greenlet] = deque()
         self._starting: deque[tuple[greenlet, Record, Callable[[], bool]]] = deque()
