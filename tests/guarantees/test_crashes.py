@@ -21,14 +21,9 @@ from tests.guarantees.simulator.shapes import (
     Step,
     plan,
 )
-from tests.guarantees.simulator.wire import Fault
+from tests.guarantees.simulator.wire import AT_COMMITS, ELSEWHERE, Fault
 
 pytestmark = effort.marks
-
-AT_COMMITS = [
-    (kind, moment) for kind in ("kill", "interrupt", "disconnect") for moment in ("before", "after")
-]
-ELSEWHERE = [("freeze", "pause"), ("disconnect", "statement"), ("interrupt", "statement")]
 
 PAY = Step(atomic=True)
 QUICK = {

@@ -2,20 +2,23 @@
 
 import json
 from collections import Counter, defaultdict
+from itertools import combinations
 
 from django_reactor import Run
 from django_reactor.models import ElementOutcome, Execution, Hold, HoldKey, Interrupt, StepRecord
 from tests.guarantees.simulator.model import Model
-from tests.guarantees.simulator.shapes import Async, is_within, strand
+from tests.guarantees.simulator.order import Layout
+from tests.guarantees.simulator.shapes import Async, has_groups, is_within
+from tests.guarantees.simulator.siblings import SiblingRules
 from tests.guarantees.simulator.simulation import Simulation
 from tests.testapp.models import Effect
 
 HOOKS = ("undo", "compensate")
 
 
-def check(case, fault=None, concurrent=None):
+def check(case, fault=None, **runtime):
     """Returns the simulation, whose wire has counted the moments at which a fault can strike."""
-    with Simulation(case, fault, concurrent).staged() as simulation:
+    with Simulation(case, fault, **runtime).staged() as simulation:
         world = simulation.world
         simulation.launch()
         root = Audit(simulation, simulation.run_id, case.plan, "s", "")
@@ -45,6 +48,7 @@ class Audit:
         self.model = Model(plan, scope, item, simulation.case.remedy)
         self.request = simulation.accepted if run_id == simulation.run_id else None
         self.part = None
+        self.layout, self.has_groups = Layout(plan, scope), has_groups(plan)
 
     @property
     def calls(self):
@@ -67,6 +71,9 @@ class Audit:
         assert run.status in endings, (run.status, run.failure, self.calls)
 
         self._check_steps()
+        self._check_siblings(run)
+        ran = {(call.action, call.label) for call in self.calls if call.action == "run"}
+        assert ran <= set(model.calls), ("ran out of turn", self.calls)
         units = Counter(
             f"{path.rpartition('.')[2]}@{json.loads(inputs)['item']}"
             for path, inputs in run.execution.children.filter(kind="unit").values_list(
@@ -83,7 +90,7 @@ class Audit:
         if run.status == "completed":
             kept = {label for label in model.kept if self._shape(label).hooks != "missing"}
             # An attempt that was cut off and then skipped has no work to its name.
-            assert standing - failed_hooks == kept, self.calls
+            assert standing - failed_hooks - model.in_doubt == kept - model.in_doubt, self.calls
             self._check_atomic_work_is_done(model.kept)
         elif run.status != "halted":
             assert standing <= failed_hooks, self.calls
@@ -106,6 +113,7 @@ class Audit:
         assert run.status in ("failed", "undone")
         assert run.rollback_failures == []
         self._check_steps()
+        self._check_siblings(run)
         assert self._standing() == set(), self.calls
         assert not Hold.objects.filter(execution_id=self.run_id).exists(), "a period is not free"
         elements = ElementOutcome.objects.filter(execution_id=self.run_id)
@@ -117,14 +125,16 @@ class Audit:
             self._check_calls_match()
 
     def _check_calls_match(self):
-        """The same calls in the same order, except between the elements of a fan-out."""
+        """The same calls in the same order, except between siblings and a fan-out's elements."""
         actual, expected = [(c.action, c.label) for c in self.calls], self.model.calls
-        for own in {strand(label) for _, label in actual + expected}:
-            seen, wanted = (
-                [call for call in calls if own.startswith(strand(call[1]))]
-                for calls in (actual, expected)
-            )
-            assert seen == wanted, f"calls were {seen}, and should be {wanted}"
+        story = f"calls were {actual}, and should be {expected}"
+        assert Counter(actual) == Counter(expected), story
+        places = defaultdict(list)
+        for place, call in enumerate(expected):
+            places[call].append(place)
+        placed = [(places[call].pop(0), call[1]) for call in actual]
+        for (first, label), (then, other) in combinations(placed, 2):
+            assert first < then or not self.layout.are_ordered(label, other), story
 
     def _check_steps(self):
         """What holds whatever the timing, and whatever crashed."""
@@ -155,13 +165,18 @@ class Audit:
                     newer = stack[stack.index(call.label) + 1 :]
                     if self.part and is_within(call.label, self.part):
                         newer = [x for x in newer if is_within(x, self.part)]
-                    assert not [x for x in newer if _ordered(x, call.label)], ("too soon", story)
+                    needing = [x for x in newer if self.layout.are_ordered(x, call.label)]
+                    assert not needing, ("too soon", story)
                     stack.remove(call.label)
         effects = Counter(Effect.objects.names(self.run_id))
         assert set(effects.values()) <= {1}, f"an atomic effect was doubled: {effects}"
         for effect in effects:
             action, _, label = effect.partition(":")
             assert action == "run" or (f"run:{label}" in effects) == (action == "undo"), effects
+
+    def _check_siblings(self, run):
+        if self.has_groups:
+            SiblingRules(self.simulation, run, self.layout, self.calls).check()
 
     def _owed(self, label):
         outcomes = {c.outcome for c in self.calls if (c.action, c.label) == ("run", label)}
@@ -190,10 +205,6 @@ class Audit:
 
     def _label(self, path):
         return next((call.label for call in self.calls if call.path == path), path)
-
-
-def _ordered(label, other):
-    return strand(label).startswith(strand(other)) or strand(other).startswith(strand(label))
 
 
 def _check_nothing_leaks():

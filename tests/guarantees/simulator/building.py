@@ -3,14 +3,26 @@
 from collections import Counter
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from itertools import count
 from uuid import UUID
 
 import django_reactor as dr
+from django_reactor.models import StepRecord
 from tests.guarantees.simulator import shapes
+from tests.guarantees.simulator.crews import sent_off
 from tests.testapp.models import Effect
 
 RETRY_DELAY, INTERRUPT_TIMEOUT = 60, 1_000_000
 CAPACITY = {"lock": 1, "semaphore": 2, "ordered": 1}
+
+
+@dataclass(frozen=True)
+class Moment:
+    tick: int
+    #: The id of the newest record.
+    record: int
+    #: How often time has passed.
+    era: int
 
 
 @dataclass
@@ -21,6 +33,10 @@ class Call:
     path: str = ""
     attempt: int = 0
     outcome: str = "ok"
+    began: Moment | None = None
+    #: A tick.
+    ended: int = 0
+    in_caller: bool = False
 
     def __repr__(self):
         return f"{self.action}:{self.label}#{self.attempt}={self.outcome}"
@@ -38,12 +54,24 @@ class World:
         self.troubled, self.mended = set(), set()
         self.hooks_mended = False
         self._holders, self._snoozes = Counter(), Counter()
+        #: By name and item, the era in which each `Bounded` began.
+        self.bounded, self.era = {}, 0
+        self.has_groups, self._ticks = shapes.has_groups(case.plan), count()
+
+    def now(self):
+        with self.simulation.wire.bypassed():
+            ids = StepRecord.objects.values_list("id", flat=True).order_by("id")
+            return Moment(next(self._ticks), (self.has_groups and ids.last()) or 0, self.era)
 
     def build(self, plan, scope="s", key="root", last=None, **meta):
         members = {}
         for place, shape in enumerate(plan.steps):
             make = getattr(self, f"_{type(shape).__name__.lower()}")
-            members |= make(shape, f"{scope}{place}", key)
+            options = {"pivot": shape.pivot}
+            if (needs := plan.needs(place)) is not None:
+                needed = (f"{scope}{other}{end}" for other in needs for end in ("", "_reader"))
+                options |= {"parallel": True, "after": [x for x in needed if x in members]}
+            members |= make(shape, f"{scope}{place}", key, options)
         if last:
             members[f"{scope}last"] = last
         if plan.hands_over:
@@ -67,7 +95,7 @@ class World:
         period = dr.Period(lambda item: f"{name}@{item}", every="year")
         return (shared,) * shape.limited + (period,) * shape.period
 
-    def _step(self, shape, name, key, declare=dr.step):
+    def _step(self, shape, name, key, options, declare=dr.step):
         self.steps[name] = shape
 
         def source(item):
@@ -98,10 +126,10 @@ class World:
             body,
             args={"label": source},
             atomic=shape.atomic,
-            pivot=shape.pivot,
             retries=dr.Retry(shape.attempts),
             undo_retries=dr.Retry(1 + (shape.hooks == "flaky")),
             limits=self._limits(shape, name, key),
+            **options,
         )
         if shape.hooks != "missing":
             # An async step takes no undo, and gets no `result` either.
@@ -120,6 +148,7 @@ class World:
     @contextmanager
     def _calling(self, context, shape, label, key):
         call = Call(context.run_id, context.action, label, context.path, context.attempt)
+        call.began, call.in_caller = sent_off.get() or self.now(), self.simulation.in_caller
         self.calls.append(call)
         holds = shape.limited and (call.action == "run" or self.case.limit != "ordered")
         self._holders[key] += holds
@@ -133,6 +162,7 @@ class World:
             raise
         finally:
             self._holders[key] -= holds
+            call.ended = next(self._ticks)
 
     def _work(self, call, shape, failing):
         if shape.atomic:
@@ -142,14 +172,21 @@ class World:
             # A caller would really sleep.
             raise dr.Failure("no", retry_after=0 if self.simulation.in_caller else RETRY_DELAY)
 
-    def _compose(self, shape, name, key):
-        return {name: dr.compose(self.build(shape.child, f"{name}_", key), pivot=shape.pivot)}
+    def _compose(self, shape, name, key, options):
+        return {name: dr.compose(self.build(shape.child, f"{name}_", key), **options)}
 
-    def _switch(self, shape, name, key):
+    def _bounded(self, shape, name, key, options):
+        def deadline(item):
+            self.bounded[name, item] = self.era
+            return RETRY_DELAY / 2
+
+        return self._compose(shape, name, key, options | {"deadline": deadline})
+
+    def _switch(self, shape, name, key, options):
         cases = {n: self.build(case, f"{name}_{n}_", key) for n, case in enumerate(shape.cases)}
-        return {name: dr.switch(shapes.variant, cases, pivot=shape.pivot)}
+        return {name: dr.switch(shapes.variant, cases, **options)}
 
-    def _map(self, shape, name, key):
+    def _map(self, shape, name, key, options):
         def collect(results):
             if self.fails_for_now(str(results._map_id)):
                 raise ArithmeticError("does not add up")
@@ -162,11 +199,11 @@ class World:
             fan_out=shape.fan_out,
             concurrency=shape.concurrency,
             collect=collect if shape.collect_fails else None,
-            pivot=shape.pivot,
+            **options,
         )
         return {name: construct}
 
-    def _repeat(self, shape, name, key):
+    def _repeat(self, shape, name, key, options):
         def next_item(reactor, item):
             return f"{item.rpartition(':')[0]}:{reactor.context.index + 1}"
 
@@ -176,29 +213,30 @@ class World:
             feed="item",
             until=lambda item: item.endswith(f":{shape.size}"),
             every=shape.every,
-            pivot=shape.pivot,
+            **options,
         )
         return {name: construct}
 
-    def _overdue(self, shape, name, key):
+    def _overdue(self, shape, name, key, options):
         half = RETRY_DELAY / 2
         if shape.of == "sleep":
-            return {name: dr.sleep(RETRY_DELAY, deadline=half, pivot=shape.pivot)}
+            return {name: dr.sleep(RETRY_DELAY, deadline=half, **options)}
         own, childs = (half, None) if shape.of == "compose" else (None, half)
         child = self.build(shapes.plan(shapes.Sleep(RETRY_DELAY)), f"{name}_", key, deadline=childs)
-        return {name: dr.compose(child, deadline=own, pivot=shape.pivot)}
+        return {name: dr.compose(child, deadline=own, **options)}
 
-    def _async(self, shape, name, key):
+    def _async(self, shape, name, key, options):
         # A unit has a key of its own, since one that needed its reader's lock could never finish.
         if isinstance(shape.unit, shapes.Plan):
             self.units[name] = shape.unit, f"{name}_"
             child = self.build(shape.unit, f"{name}_", name)
-            members = {name: dr.async_reactor(child, pivot=shape.pivot)}
+            members = {name: dr.async_reactor(child, **options)}
         else:
             step = replace(shape.unit, pivot=shape.pivot)
             dispatched = replace(step, does=step.does.replace("unready", "ok"))
             self.units[name] = shapes.plan(dispatched), f"{name}_"
-            members = {name: self._step(step, f"{name}_0", name, dr.async_step)[f"{name}_0"]}
+            declared = self._step(step, f"{name}_0", name, options, dr.async_step)
+            members = {name: declared[f"{name}_0"]}
 
         def read(reactor, unit):
             context, label = reactor.context, f"{name}@{reactor.item}"
@@ -208,20 +246,23 @@ class World:
                     self.violations.append(f"{label} was read while it was {unit.status}")
 
         if shape.read:
-            members[f"{name}_reader"] = dr.step(read, args={"unit": dr.ref(name)})
+            members[f"{name}_reader"] = dr.step(
+                read, args={"unit": dr.ref(name)}, parallel="parallel" in options
+            )
         return members
 
-    def _interrupt(self, shape, name, key):
+    def _interrupt(self, shape, name, key, options):
         scope = name.rstrip("0123456789")
         above = [f"{scope}{place}" for place in range(int(name.removeprefix(scope)))]
+        if shape.pivot:
+            # Pending together with those above it, it could complete before they expire.
+            options |= {"after": above}
         construct = dr.interrupt(
-            # Pending together with those above it, a pivot could complete before they expire.
-            after=above if shape.pivot else (),
             correlation_id=lambda item: f"{shapes.pick(shape.does, item)} {name}@{item}",
             timeout=INTERRUPT_TIMEOUT if "expire" in shape.does else None,
-            pivot=shape.pivot,
+            **options,
         )
         return {name: construct}
 
-    def _sleep(self, shape, name, key):
-        return {name: dr.sleep(shape.seconds, pivot=shape.pivot)}
+    def _sleep(self, shape, name, key, options):
+        return {name: dr.sleep(shape.seconds, **options)}

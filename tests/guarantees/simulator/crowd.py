@@ -39,7 +39,7 @@ class Crowd:
         seat = partial(Seat, self._seats, own)
         household.threads = Pool(seat, random.choice([1, 3]))
         household.clerks = Pool(seat, random.choice([1, 2]))
-        household.helpers = Pool(seat)
+        household.helpers, household.extras = Pool(seat), Pool(seat)
         household.desks = Pool(partial(Desk, own), 2)
 
     def carry(self, executions, alive):

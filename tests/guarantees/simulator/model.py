@@ -7,6 +7,7 @@ that never started is left alone.
 from dataclasses import dataclass
 
 from tests.guarantees.simulator import shapes
+from tests.guarantees.simulator.order import earlier_places
 
 OK, FAILED, HALTED, BLOCKED = "completed", "failed", "halted", "undone"
 
@@ -25,9 +26,11 @@ class Model:
         #: Every call of a body or hook, as (action, label).
         self.calls = []
         self.units = set()
-        #: A fan-out was stopped, so how far its other elements got is a matter of timing.
+        #: A fan-out, a group or a deadline may stop it, so timing decides how far it gets.
         self.racy = False
         self.debts = []
+        #: The steps of elements that may or may not fail, in a map that goes on either way.
+        self.in_doubt = set()
         #: The statuses that it may end in.
         self.endings = self._plan(plan, scope, item, past_pivot=False)
         #: If it completes or halts, the steps whose work stands.
@@ -40,15 +43,18 @@ class Model:
         self._roll_back(again=True, mended=True, only=only)
 
     def _plan(self, plan, scope, item, past_pivot):
-        stops = set()
+        stops, completed = set(), set()
         for place, shape in enumerate(plan.steps):
+            if not earlier_places(plan, place) <= completed:
+                continue
             walk = getattr(self, f"_{type(shape).__name__.lower()}")
             endings = walk(shape, f"{scope}{place}", item, past_pivot)
             stops |= endings - {OK}
-            if OK not in endings:
-                return stops
-            past_pivot |= shape.pivot
-        return stops | {OK}
+            if OK in endings:
+                completed.add(place)
+                past_pivot |= shape.pivot
+            self.racy |= endings != {OK} and plan.needs(place) is not None
+        return stops | {OK} if len(completed) == len(plan.steps) else stops
 
     def _failure(self, past_pivot):
         """Past a pivot it blocks. Then it is undone, or its cause is mended and it recovers."""
@@ -73,6 +79,14 @@ class Model:
     def _compose(self, compose, name, item, past_pivot):
         return self._plan(compose.child, f"{name}_", item, past_pivot)
 
+    def _bounded(self, bounded, name, item, past_pivot):
+        self.racy = True
+        endings = self._compose(bounded, name, item, past_pivot)
+        may_be_past = any(getattr(x, "pivot", False) for x in shapes.within(bounded.child))
+        late = self._failure(past_pivot) | (self._failure(True) if may_be_past else set())
+        # Once it is recovered, the child ends as it would have with no deadline.
+        return endings | (late - {OK})
+
     def _switch(self, switch, name, item, past_pivot):
         if (choice := shapes.variant(item)) >= len(switch.cases):
             return {OK}
@@ -84,6 +98,8 @@ class Model:
             first = len(self.debts)
             endings = self._plan(map_.child, f"{name}_", element, past_pivot and map_.fail_fast)
             if FAILED in endings and not map_.fail_fast:
+                if OK in endings:
+                    self.in_doubt |= {debt.label for debt in self.debts[first:]}
                 self._roll_back(first)
                 endings = endings - {FAILED} | {OK}
             stops |= endings - {OK}

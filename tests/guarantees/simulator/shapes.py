@@ -30,6 +30,15 @@ class Plan:
     limited: bool = False
     period: bool = False
     hands_over: bool = False
+    #: For each step: None if it is not parallel, or else the places of those that it needs.
+    parallel: tuple = ()
+
+    def needs(self, place):
+        """None for a barrier, which a pivot and the step before a hand-over always are."""
+        is_barrier = self.steps[place].pivot or (self.hands_over and place == 0)
+        if is_barrier or place >= len(self.parallel) or self.parallel[place] is None:
+            return None
+        return [other for other in self.parallel[place] if other < place]
 
 
 @dataclass(frozen=True)
@@ -74,6 +83,14 @@ class Overdue:
 
 
 @dataclass(frozen=True)
+class Bounded:
+    """A compose with a deadline, which passes if any time does while the child is unfinished."""
+
+    child: Plan
+    pivot: bool = False
+
+
+@dataclass(frozen=True)
 class Async:
     unit: Step | Plan
     read: bool = False
@@ -114,6 +131,22 @@ def plan(*steps, **options):
     return Plan(steps, **options)
 
 
+def group(*steps, **options):
+    return Plan(steps, parallel=((),) * len(steps), **options)
+
+
+def within(shape):
+    """It, and every plan and construct in it."""
+    yield shape
+    inner = [getattr(shape, name) for name in ("child", "unit") if hasattr(shape, name)]
+    for each in (*inner, *getattr(shape, "steps", ()), *getattr(shape, "cases", ())):
+        yield from within(each)
+
+
+def has_groups(plan):
+    return any(getattr(shape, "parallel", ()) for shape in within(plan))
+
+
 def variant(item):
     """0, 1 or 2, so that the elements of one map behave differently."""
     return sum(int(part.rpartition(":")[2].rstrip("*")) for part in item.split("/")[1:]) % 3
@@ -131,12 +164,6 @@ def items_of(name, shape, item):
 
 def is_within(label, name):
     return label.startswith((f"{name}@", f"{name}_"))
-
-
-def strand(label):
-    """The fan-out element that a label is in. Within one, things happen in a fixed order."""
-    item = label.partition("@")[2]
-    return item[: item.rfind("*") + 1]
 
 
 def _mostly(usual, *others, odds=4):
@@ -162,7 +189,18 @@ _steps = st.builds(
 )
 
 
-def plans(depth):
+#: Few of `_steps` would meet a sibling at a lock, in a wait or at an ending.
+_rivals = st.builds(
+    Step,
+    does=st.sampled_from(["ok", "snooze", "flaky", "fail", "halt", "ok fail", "halt ok"]),
+    attempts=st.just(2),
+    atomic=st.booleans(),
+    limited=st.booleans(),
+)
+_needs = _mostly((), None, (0,), (1,), (0, 2), odds=2)
+
+
+def plans(depth, groups=False):
     waits = (
         st.builds(Interrupt, _per_element(_mostly("resume", "expire")), _rarely)
         | st.builds(Sleep, st.sampled_from([60, 0]), _rarely)
@@ -170,8 +208,9 @@ def plans(depth):
         | st.builds(Async, _steps, st.booleans(), _rarely)
     )
     kinds = [_steps, _steps, _steps, waits, waits] if depth == 0 else [_steps, _steps, waits]
+    kinds += [_rivals] * groups
     if depth:
-        child = plans(depth - 1)
+        child = plans(depth - 1, groups)
         sizes, widths = st.sampled_from([2, 3, 1, 0, 2, 3]), st.sampled_from([None, 1, 2])
         common = {"collect_fails": _rarely, "pivot": _rarely, "fail_fast": st.booleans()}
         kinds += [
@@ -182,16 +221,23 @@ def plans(depth):
             | st.builds(Switch, st.lists(child, min_size=1, max_size=2).map(tuple), _rarely)
             | st.builds(Async, child, st.booleans(), _rarely),
         ]
+        kinds += [st.builds(Compose, child, _rarely), st.builds(Bounded, child, _rarely)] * groups
     step = st.sampled_from(kinds).flatmap(lambda kind: kind)
     steps = st.lists(step, min_size=1, max_size=3 if depth else 4).map(tuple)
-    return st.builds(Plan, steps, limited=_sometimes, period=_rarely, hands_over=_rarely)
+    options = {"limited": _sometimes, "period": _rarely, "hands_over": _rarely}
+    in_turn = st.builds(Plan, steps, **options)
+    if not groups:
+        return in_turn
+    several = st.lists(step, min_size=2, max_size=3 if depth else 4).map(tuple)
+    side_by_side = st.builds(Plan, several, parallel=st.tuples(*[_needs] * 4), **options)
+    return _mostly(side_by_side, in_turn, odds=2).flatmap(lambda kind: kind)
 
 
-def cases(depth=2, *, requests=False):
+def cases(depth=2, *, requests=False, groups=False):
     request = st.tuples(st.sampled_from(["undo", "halt"]), st.integers(1, 120))
     return st.builds(
         Case,
-        plans(depth),
+        plans(depth, groups),
         seed=st.integers(0, 999),
         background=st.booleans(),
         limit=st.sampled_from(["lock", "semaphore", "ordered"]),

@@ -20,6 +20,7 @@ from django_reactor import InvalidState, Run, models, notifiers
 from django_reactor.definition import registry
 from django_reactor.engine.execute import execute_on_worker
 from django_reactor.engine.executors import pacing
+from django_reactor.engine.parallel import turns
 from django_reactor.models import Execution, Interrupt, StepRecord
 from django_reactor.notifiers.polling import PollingNotifier
 from django_reactor.storage.db.database import Now
@@ -27,6 +28,7 @@ from django_reactor.storage.runs import rescue
 from django_reactor.storage.scheduling import claims
 from django_reactor.testing import fast_forward
 from tests.guarantees.simulator.building import INTERRUPT_TIMEOUT, RETRY_DELAY, World
+from tests.guarantees.simulator.crews import crew_in
 from tests.guarantees.simulator.crowd import Crowd
 from tests.guarantees.simulator.wire import Interrupted, Killed, Wire
 from tests.testapp.models import Effect
@@ -52,13 +54,16 @@ class _Notifier(PollingNotifier):
 
 
 class Simulation:
-    def __init__(self, case, fault=None, concurrent=None):
-        """Unless told, the seed says whether workers carry many executions at once."""
+    def __init__(self, case, fault=None, concurrent=None, takes_turns=None):
+        """Unless told, the seed says if workers carry many at once, and if siblings overlap."""
         self.case, self.random = case, Random(case.seed)
         self.wire = Wire(fault, self.pause)
         self.world = World(case, self)
         self.run_id = None
         self.concurrent = Random(case.seed + 1).random() < 0.5 if concurrent is None else concurrent
+        self.takes_turns = case.seed % 4 == 3 if takes_turns is None else takes_turns
+        #: The id of the newest record at each `recover()`.
+        self.recoveries = []
         #: How many commits each group held.
         self.groups = []
         #: The runs that were aborted, and the request if it was accepted.
@@ -87,6 +92,7 @@ class Simulation:
                 patch.multiple(pacing, TURN_SECONDS=0, BATCH_SECONDS=0),
                 # Elements are taken to be slow, whatever the machine.
                 patch.object(pacing.Pace, "_body_seconds", math.inf),
+                patch.object(turns, "crew_for", partial(crew_in, self)),
                 self.wire.installed(),
             ):
                 stack.enter_context(manager)
@@ -217,7 +223,7 @@ class Simulation:
     def _let_time_pass(self):
         if (seconds := claims.seconds_until_due()) is None or seconds > RETRY_DELAY + 1:
             return Execution.objects.filter(due_at__lte=Now()).exists()
-        fast_forward.by(RETRY_DELAY + 1, interrupts_by=RETRY_DELAY + 1)
+        self._pass(RETRY_DELAY + 1)
         return True
 
     def _unblock(self):
@@ -238,8 +244,12 @@ class Simulation:
         if claims.seconds_until_due() is None:
             return False
         self.world.troubled |= {x.correlation_id.split()[1] for x in self._pending()}
-        fast_forward.by(INTERRUPT_TIMEOUT + 1, interrupts_by=INTERRUPT_TIMEOUT + 1)
+        self._pass(INTERRUPT_TIMEOUT + 1)
         return True
+
+    def _pass(self, seconds):
+        fast_forward.by(seconds, interrupts_by=seconds)
+        self.world.era += 1
 
     def _make_request(self):
         if run := Execution.objects.filter(kind="run").first():
@@ -251,6 +261,11 @@ class Simulation:
         """Says whether it was accepted, or at least may have been."""
         # A caller in the middle of another process could wait for that one for ever.
         background = bool(self._processes) or self.random.random() < 0.5
+        if self.world.has_groups:
+            # A caller would really sleep until a sibling's next attempt.
+            background |= StepRecord.objects.filter(status="failed", wake_at__gt=Now()).exists()
+        if method == "recover":
+            self.recoveries.append(self.world.now().record)
         options |= {} if method == "halt" else {"background": background}
         operation = partial(getattr(Run.get(run_id), method), *arguments, **options)
         try:

@@ -7,6 +7,11 @@ from unittest.mock import patch
 
 from django.db import DEFAULT_DB_ALIAS, OperationalError, connections
 
+AT_COMMITS = [
+    (kind, moment) for kind in ("kill", "interrupt", "disconnect") for moment in ("before", "after")
+]
+ELSEWHERE = [("freeze", "pause"), ("disconnect", "statement"), ("interrupt", "statement")]
+
 _WRITE = re.compile(r"\s*(INSERT|UPDATE|DELETE|WITH)\b")
 _HANG_UP = {
     "postgresql": "SELECT pg_terminate_backend(pg_backend_pid())",
