@@ -28,9 +28,10 @@ from django_reactor.errors import InputError, KeyConflict
 from django_reactor.notifiers.configuration import queue_problem, uses_rq
 from django_reactor.statuses import Status
 from django_reactor.storage.db import clock, database, digests, tables
+from django_reactor.storage.db.subjects import Subject
 from django_reactor.storage.journal import references
 from django_reactor.storage.journal.journal import KeyTaken
-from django_reactor.storage.runs import creation
+from django_reactor.storage.runs import about, creation
 from django_reactor.storage.runs.batches import Newcomer
 from django_reactor.storage.scheduling.leases import new_lease
 
@@ -121,6 +122,8 @@ class Launch:
             columns["key_digest"] = digests.key_digest(plan.name, starter, key)
         if plan.meta.fair_by:
             columns["fair_key"] = places.fair_key(plan, self._read)
+        if plan.meta.about:
+            columns["declared"] = self._about()
         columns |= options.columns
         return run_rows.new_run(
             plan, self.inputs, started_by=self.started_by, surroundings=captured, **columns
@@ -143,6 +146,12 @@ class Launch:
                 f"The key {run.key!r} {which} of {first.reactor} with another "
                 f"{', '.join(different)}. Use a new key for new inputs."
             )
+
+    def _about(self) -> list[Subject]:
+        ask = partial(about.declared, self.plan, self.inputs, self._read)
+        # The thread of an async caller has a connection of its own, which is in no tenant.
+        handed_over = surroundings.of_async_caller.get()
+        return surroundings.Surroundings(handed_over).restored(ask) if handed_over else ask()
 
     def _read(self, name: str, optional: bool = False) -> Any:
         return self.given[name]

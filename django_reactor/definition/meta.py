@@ -12,7 +12,7 @@ from django_reactor.definition.limits import Limit, wire_limits
 from django_reactor.definition.queueing import checked_priority, checked_queue, wire_fair_by
 from django_reactor.definition.retry import Retry, checked_retry
 from django_reactor.definition.schedules import Schedule, checked_schedules
-from django_reactor.definition.sources import Names, Source
+from django_reactor.definition.sources import Constant, Names, Source
 from django_reactor.errors import DefinitionError, suggest
 
 OnAbort = Literal["manual", "undo", "resume"]
@@ -35,6 +35,7 @@ class Meta:
     #: None is 0, or for a unit or an element that of its run.
     priority: int | None = None
     fair_by: Source | None = None
+    about: Source | None = None
     limits: tuple[Limit, ...] = ()
     schedules: tuple[Schedule, ...] = ()
     deadline: float | datetime | None = None
@@ -51,6 +52,7 @@ class Meta:
         limits = wire_limits(options.pop("limits", ()), names)
         deadline = declared_deadline(options.pop("deadline", None))
         fair_by = wire_fair_by(options.pop("fair_by", None), names)
+        options["about"] = _wire_about(options.get("about"), names)
         options["schedules"] = checked_schedules(options.get("schedules", ()))
         meta = cls(limits=limits, deadline=deadline, fair_by=fair_by, **options)
         meta._check_values()
@@ -93,6 +95,23 @@ class Meta:
                     f"Its limits are taken before the first step, so they cannot read {name!r}. "
                     "Use inputs only, or put the limit on a step."
                 )
+
+
+def _wire_about(given: object, names: Names) -> Source | None:
+    if given is None:
+        return None
+    source = names.source(given, may_yield=True)
+    if isinstance(source, Constant):
+        raise DefinitionError(
+            "about takes a function of the inputs, as in `lambda order: [order.customer]`."
+        )
+    for name in source.names:
+        if name in names.steps:
+            raise DefinitionError(
+                f"about is read as the run is created, so it cannot read the step {name!r}. "
+                "Use inputs only."
+            )
+    return source
 
 
 def _merged_options(reactor: type) -> dict[str, Any]:

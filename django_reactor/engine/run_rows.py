@@ -1,5 +1,6 @@
 """Between a plan and the row of a run or async unit, in both directions."""
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from django_reactor import codec, events
@@ -16,16 +17,21 @@ from django_reactor.engine import deploys
 from django_reactor.engine.limits.limiter import demand_of, key_of
 from django_reactor.state.setup import UnitSetup
 from django_reactor.statuses import Status
+from django_reactor.storage.db import subjects
 from django_reactor.storage.db.sql import FromNow
 from django_reactor.storage.limits.holders import Demand
-from django_reactor.storage.runs import creation
+from django_reactor.storage.runs import about, creation
 from django_reactor.storage.scheduling import tracks
 
 if TYPE_CHECKING:
     from django_reactor.models import Execution
 
+_A_ROW = '"$":"model"'
 
-def new_run(plan: Plan, inputs: Trees, **columns: Any) -> "Execution":
+
+def new_run(
+    plan: Plan, inputs: Trees, declared: Sequence[subjects.Subject] = (), **columns: Any
+) -> "Execution":
     """Unsaved, and due for a worker now unless `columns` say otherwise."""
     defaults = {
         "reactor": plan.name,
@@ -41,6 +47,9 @@ def new_run(plan: Plan, inputs: Trees, **columns: Any) -> "Execution":
     run.track = tracks.of_new(run.priority, run.fair_key, is_due=run.due_at == 0)
     if run.deadline_at is not None:
         run.outline = deploys.with_its_deadline(run.outline, run)
+    if declared or run.key or _A_ROW in run.inputs:
+        rows = map(about.of_input, filter(codec.is_row, inputs.values()))
+        subjects.attach(run, [*rows, *declared])
     events.run_prepared(run)
     return run
 

@@ -6,6 +6,7 @@ no constraint, since checking one would lock the run's row for every lane of a f
 """
 
 from django_reactor.models.base import new_id
+from django_reactor.models.finding import ProgressReport, Subject
 from django_reactor.models.limits import Hold, HoldKey
 from django_reactor.models.maps import ElementOutcome, Map
 from django_reactor.models.runs import Execution, Interrupt, Reference, StepRecord
@@ -19,9 +20,11 @@ __all__ = [
     "HoldKey",
     "Interrupt",
     "Map",
+    "ProgressReport",
     "Reference",
     "Schedule",
     "StepRecord",
+    "Subject",
     "Worker",
     "new_id",
 ]

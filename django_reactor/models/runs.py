@@ -80,6 +80,8 @@ class Execution(models.Model):
     crashes = models.IntegerField(default=0)
     #: Since when workers have left it to others, for lack of its code.
     stranded_at = models.FloatField(null=True, blank=True)
+    #: An older release wrote it, and what it is about has yet to be worked out.
+    unindexed = models.BooleanField(default=False, db_default=True)
 
     objects: ClassVar[JournalManager[Self]] = JournalManager()
 
@@ -94,8 +96,12 @@ class Execution(models.Model):
             models.Index(
                 fields=("status", "rollback_failed", "id"), name="reactor_execution_status"
             ),
-            models.Index(fields=("reactor", "id"), name="reactor_execution_reactor"),
-            models.Index(fields=("parent", "kind"), name="reactor_execution_parent"),
+            models.Index(fields=("reactor", "status", "id"), name="reactor_execution_standing"),
+            # On PostgreSQL its migration leaves out the rows that are indexed.
+            models.Index(fields=("unindexed", "id"), name="reactor_execution_unindexed"),
+            models.Index(
+                fields=("parent", "kind", "parent_element"), name="reactor_execution_children"
+            ),
             models.Index(fields=("started_by", "id"), name="reactor_execution_starter"),
         )
         permissions = (

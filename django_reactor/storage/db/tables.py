@@ -10,9 +10,11 @@ __all__ = [
     "HoldKey",
     "Interrupt",
     "Map",
+    "ProgressReport",
     "Reference",
     "Schedule",
     "StepRecord",
+    "Subject",
     "Worker",
 ]
 
@@ -24,9 +26,11 @@ if TYPE_CHECKING:
         HoldKey,
         Interrupt,
         Map,
+        ProgressReport,
         Reference,
         Schedule,
         StepRecord,
+        Subject,
         Worker,
     )
 else:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, cast
 from django.db import IntegrityError, transaction
 
 from django_reactor.state.record import ROW, Record
-from django_reactor.storage.db import isolation, sql, tables
+from django_reactor.storage.db import isolation, sql, subjects, tables
 from django_reactor.storage.db.database import connection
 from django_reactor.storage.db.lookups import Rows
 
@@ -107,9 +107,8 @@ class Writer:
     def _insert(self, commit: Commit) -> bool:
         row = self.execution.__dict__ | commit.columns
         said = {name: row[name] for name, blank in _blanks().items() if row[name] != blank}
-        return self._send(
-            _insert_execution(self.database.vendor, (*said,)), [*said.values()], commit
-        )
+        own_row = _insert_execution(self.database.vendor, (*said,))
+        return self._send(own_row, [*said.values()], commit, subjects.attached(self.execution))
 
     def _update(self, commit: Commit, requests: int, waits: bool) -> bool:
         execution, columns = self.execution, commit.columns
@@ -121,20 +120,27 @@ class Writer:
         own_row = _update_free_execution((*columns,), len(commit.elements))
         return self._send(own_row, [*values, *commit.elements], commit)
 
-    def _send(self, own_row: str, values: list[Any], commit: Commit) -> bool:
+    def _send(
+        self, own_row: str, values: list[Any], commit: Commit, about: Sequence[subjects.Row] = ()
+    ) -> bool:
         database = self.database
         if database.connection is None or database.connection is not self._cursors_connection:
             self._cursor, self._cursors_connection = database.cursor(), database.connection
         if database.vendor != "postgresql":
             with transaction.atomic(database.alias, savepoint=False):
-                return self._one_by_one(own_row, values, commit)
+                if (is_written := self._one_by_one(own_row, values, commit)) and about:
+                    subjects.insert(about)
+                return is_written
         for record in commit.records:
             values += record.row(self.run_id)
         changes: tuple[tuple[str, ...], ...] = ()
         for element_id, change in commit.elements.items():
             values += (*change.values(), element_id)
             changes += ((*change,),)
-        self._cursor.execute(_single_statement(own_row, len(commit.records), changes), values)
+        if about:
+            values.append(subjects.as_json(about))
+        statement = _single_statement(own_row, len(commit.records), changes, bool(about))
+        self._cursor.execute(statement, values)
         return bool(self._cursor.cursor.rowcount)
 
     def _one_by_one(self, own_row: str, values: list[Any], commit: Commit) -> bool:
@@ -159,15 +165,18 @@ class Writer:
 
 
 @lru_cache(maxsize=512)
-def _single_statement(own_row: str, records: int, changes: tuple[tuple[str, ...], ...]) -> str:
+def _single_statement(
+    own_row: str, records: int, changes: tuple[tuple[str, ...], ...], has_subjects: bool
+) -> str:
     """It counts no row if the fence kept the execution's from being written, and writes none."""
-    if not records and not changes:
+    if not (records or changes or has_subjects):
         return own_row
     writes = [_insert_records(records)] if records else []
     writes += [
         f"{_change_element('postgresql', columns)} AND EXISTS (SELECT FROM fenced)"
         for columns in changes
     ]
+    writes += [f"{subjects.INSERT}, fenced"] * has_subjects
     parts = "".join(f", write{n} AS ({write})" for n, write in enumerate(writes[:-1]))
     return f"WITH fenced AS ({own_row} RETURNING 1){parts} {writes[-1]}"
 

@@ -11,7 +11,7 @@ from django.db import IntegrityError, transaction
 
 from django_reactor import events, notifiers
 from django_reactor.notifiers.base import MAX_WAITING
-from django_reactor.storage.db import database, tables
+from django_reactor.storage.db import database, subjects, tables
 from django_reactor.storage.db.chunks import chunks
 from django_reactor.storage.db.lookups import Rows
 from django_reactor.storage.interrupts import expectations
@@ -94,6 +94,7 @@ def _insert_page(page: Sequence[Newcomer], on_repeat: OnRepeat) -> Sequence[Newc
             if not has_keys or len(rest := without_repeats(page, on_repeat)) == len(page):
                 raise
             page = rest
+    subjects.insert([row for x in page for row in subjects.attached(x.run)])
     return page
 
 

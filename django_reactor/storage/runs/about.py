@@ -1,0 +1,75 @@
+"""What a run is about: the rows among its inputs, and what `Meta.about` gives."""
+
+from collections.abc import Iterable, Iterator
+from datetime import date
+from decimal import Decimal
+from uuid import UUID
+
+from django.db.models import Model
+from django.utils.functional import Promise
+from pydantic import Secret, SecretBytes, SecretStr
+
+from django_reactor import codec
+from django_reactor.codec import values
+from django_reactor.codec.refusals import Refusal
+from django_reactor.codec.types import rows
+from django_reactor.codec.values import Trees
+from django_reactor.definition.plan import Plan
+from django_reactor.definition.sources import Reader
+from django_reactor.errors import InputError
+from django_reactor.storage.db import subjects
+from django_reactor.storage.db.subjects import Subject
+
+_TEXTS = (str, Promise, int, UUID, Decimal, date)
+_SECRETS = (SecretStr, SecretBytes, Secret)
+
+
+def of_input(tree: codec.Tree) -> Subject:
+    """From a stored row, with no query."""
+    model, key = rows.find_model(tree), tuple(codec.decode(tree["v"]))
+    return subjects.of_row(model, rows.home(model, tree["db"], key), key)
+
+
+def declared(plan: Plan, inputs: Trees, read: Reader | None = None) -> list[Subject]:
+    """It calls the user's code."""
+
+    def stored(name: str, optional: bool = False) -> object:
+        return values.decode(inputs[name], optional)
+
+    if plan.meta.about is None:
+        return []
+    given = plan.meta.about.evaluate(read or stored)
+    secrets = [subjects.folded(secret) for secret in codec.secrets_in([*inputs.values()])]
+    return [
+        subject_of(item, f"Meta.about of {plan.name} gave")
+        for item in _flattened(given)
+        if isinstance(item, Model) or not _reveals(item, secrets)
+    ]
+
+
+def subject_of(given: object, source: str) -> Subject:
+    if isinstance(given, Model):
+        try:
+            return subjects.of_instance(given)
+        except Refusal:
+            found = f"a {given._meta.label} that is not in the database"
+    elif isinstance(given, _TEXTS) and not isinstance(given, bool):
+        return subjects.of_text(str(given))
+    else:
+        found = f"a {type(given).__name__}"
+    raise InputError.about("about")(f"{source} {found}. Give saved rows, texts or numbers.")
+
+
+def _flattened(given: object) -> Iterator[object]:
+    if isinstance(given, Model | str | Promise | bytes | dict) or not isinstance(given, Iterable):
+        if given is not None and given != "":
+            yield given
+    else:
+        for item in given:
+            yield from _flattened(item)
+
+
+def _reveals(item: object, secrets: list[str]) -> bool:
+    if isinstance(item, _SECRETS):
+        return True
+    return any(secret in subjects.folded(str(item)) for secret in secrets)

@@ -1,0 +1,87 @@
+"""What is stored with a run so that it can be found, and what that costs."""
+
+import pytest
+from django.db import connection
+from django.test.utils import CaptureQueriesContext
+from pydantic import SecretStr
+
+from django_reactor import DefinitionError, InputError, Reactor, start_all, step
+from django_reactor.client import upkeep
+from django_reactor.models import Execution, Subject
+from tests.testapp.models import Account
+
+pytestmark = pytest.mark.django_db(transaction=True)
+
+
+class Plain(Reactor):
+    number: int = 1
+
+    @step
+    def work(self):
+        return 1
+
+
+class OnAccount(Plain):
+    account: Account
+
+
+class Described(OnAccount):
+    extra: object = None
+    token: SecretStr = SecretStr("hunter2")
+
+    class Meta:
+        @staticmethod
+        def about(account, extra, token):
+            return [account, account.name, extra, token, f"Bearer {token.get_secret_value()}"]
+
+
+@pytest.fixture
+def account():
+    return Account.objects.create(name="Ada@Example.com")
+
+
+def about(run):
+    return [str(x) for x in Subject.objects.filter(execution_id=run.id).order_by("place")]
+
+
+@pytest.mark.parametrize("launch", [Reactor.run, Reactor.start, lambda x: start_all([x])[0]])
+def test_a_run_is_about_its_rows_and_texts_and_no_secret(account, launch):
+    run = launch(Described(account=account, extra=[7, None, "", "nul\0"]))
+    assert about(run) == [f"Account {account.pk}", "Ada@Example.com", "7", "nul\\x00"]
+
+
+@pytest.mark.parametrize("launch", [Reactor.run, Reactor.start])
+def test_it_costs_no_commit_and_a_plain_run_nothing(account, launch):
+    def statements(reactor, key):
+        with CaptureQueriesContext(connection) as queries:
+            launch(reactor, key)
+        return [query["sql"] for query in queries]
+
+    statements(Plain(), "warm")
+    plain, described = statements(Plain(), "a-1"), statements(Described(account=account), "a-1")
+    assert not any("subject" in sql for sql in plain)
+    assert len(described) - len(plain) == (connection.vendor != "postgresql")
+
+
+def test_a_repeated_key_adds_nothing_and_pruning_leaves_nothing(account):
+    first = OnAccount(account=account).run("Key")
+    assert OnAccount(account=account).run("Key") == OnAccount(account=account).start("Key") == first
+    assert start_all([OnAccount(account=account)], key=lambda _: "Key") == [first]
+    assert set(Subject.objects.values_list("execution_id", flat=True)) == {first.id}
+    assert upkeep.prune(0, dry_run=False) == 1
+    assert not Subject.objects.exists()
+
+
+@pytest.mark.parametrize("extra", [{"a": 1}, True, 1.5])
+def test_what_cannot_be_searched_for_is_refused(account, extra):
+    with pytest.raises(InputError, match=r"Meta.about of .*Described gave a"):
+        Described(account=account, extra=extra).start()
+    assert not Execution.objects.exists()
+
+
+@pytest.mark.parametrize(
+    ("given", "message"), [(["number"], "takes a function"), (lambda work: work, "inputs only")]
+)
+def test_about_is_a_function_of_the_inputs(given, message):
+    with pytest.raises(DefinitionError, match=message):
+        type("Wrong", (Plain,), {"Meta": type("Meta", (), {"about": given})})
