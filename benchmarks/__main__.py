@@ -125,8 +125,11 @@ def chosen_systems(parser: argparse.ArgumentParser, options: argparse.Namespace)
 
 def main() -> None:
     extras = ("features", "sqlite", "scale")
+    only_by_name = ("sustained", "held")
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
-    parser.add_argument("names", nargs="*", help=f"of: {', '.join([*WORKLOADS, *extras])}")
+    parser.add_argument(
+        "names", nargs="*", help=f"of: {', '.join([*WORKLOADS, *extras, *only_by_name])}"
+    )
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--samples", type=int, default=2, help="of each system in each round")
     parser.add_argument("--systems", metavar="A,B", help=f"of: {', '.join([*OURS, *PEERS])}")
@@ -135,7 +138,7 @@ def main() -> None:
         "--only", default="", help="measure only the features with this in their name"
     )
     options = parser.parse_args()
-    if unknown := [name for name in options.names if name not in (*WORKLOADS, *extras)]:
+    if unknown := [x for x in options.names if x not in (*WORKLOADS, *extras, *only_by_name)]:
         parser.error(f"there is no workload {', '.join(unknown)}; --help lists them")
     if min(options.rounds, options.samples) < 1:
         parser.error("--rounds and --samples must be 1 or more")
@@ -145,6 +148,8 @@ def main() -> None:
         for name in options.names or [*WORKLOADS, *extras]:
             if name in ("features", "scale"):
                 bench.run(f"benchmarks.{name}", options.only, options=RECOMMENDED, capture=False)
+            elif name in only_by_name:
+                bench.run("benchmarks.sustained", name, options=RECOMMENDED, capture=False)
             elif name == "sqlite":
                 with tempfile.TemporaryDirectory() as folder:
                     bench.run(

@@ -93,6 +93,20 @@ def in_the_caller() -> None:
         show(f"map of {size:,} with a period each, per element", work, 1, size)
 
 
+def an_import(size: int) -> None:
+    if ONLY not in "import":
+        return
+    keys, runs = [], []
+    for title, work in {
+        "a plain create() loop": lambda: keys.extend(Item.objects.create().pk for _ in range(size)),
+        "an atomic step for each": lambda: runs.append(reactors.Import(size=size).run()),
+        "a plain delete() loop": lambda: [Item.objects.filter(pk=pk).delete() for pk in keys],
+        "its undo": lambda: check(runs[0].undo().status, "undone"),
+    }.items():
+        title = f"import of {size:,} rows, per row: {title}"
+        print(f"  {title:62}{timed(work) / size * 1000:10.2f} ms", flush=True)
+
+
 def other_interfaces() -> None:
     async def a_hundred() -> None:
         for _ in range(100):
@@ -175,6 +189,7 @@ def on_workers() -> None:
 call_command("migrate", run_syncdb=True, verbosity=0)
 print(f"\nfeatures on {django.db.connection.display_name} (median time)")
 in_the_caller()
+an_import(50_000)
 if django.db.connection.vendor == "postgresql":
     other_interfaces()
     on_workers()

@@ -42,6 +42,7 @@ CACHES = {
     "default": {"BACKEND": "django_redis.cache.RedisCache", "LOCATION": os.environ["REDIS_URL"]}
 }
 RQ_QUEUES = {"default": {"USE_REDIS_CACHE": "default"}}
+DJANGO_REACTOR = {"RETENTION": os.environ.get("RETENTION")}
 # Like the peers, it logs no line for each run.
 LOGGING = {
     "version": 1,

@@ -126,3 +126,21 @@ class DoomedMap(Reactor):
     size: int
 
     each = map_each(FailsAtTheLast, over=lambda size: range(size), item="n")
+
+
+class ImportRow(Reactor):
+    count: int
+
+    @step(atomic=True)
+    def create(self, count: int) -> int:
+        return Item.objects.create(count=count).pk
+
+    @create.undo
+    def delete(self, result: int) -> None:
+        Item.objects.filter(pk=result).delete()
+
+
+class Import(Reactor):
+    size: int
+
+    rows = map_each(ImportRow, over=lambda size: range(size), item="count")
