@@ -19,6 +19,7 @@ from django_reactor.engine.concurrent.seats import GuestSeat
 from django_reactor.models import Execution
 from django_reactor.storage.db.health import Health
 from django_reactor.storage.db.lifeline import Lifeline
+from django_reactor.storage.scheduling import announcements
 from django_reactor.storage.scheduling.leases import Lease, heartbeat
 from django_reactor.worker.activity import Board, Slot
 from django_reactor.worker.claiming import Claimer
@@ -186,7 +187,14 @@ class Dispatcher:
             self._household.demand.expect(post.runtime)
         self._household.start(partial(self._execute, post))
 
+    def _take(self, queue: str) -> bool:
+        """From any thread. It spares the work a job, and the way through Redis."""
+        if will_look := self.listening.is_set() and queue in self._options.queues:
+            self.hint(queue)
+        return will_look
+
     def _execute(self, post: Post) -> None:
+        announcements.taker.set(self._take)
         try:
             with self._run_trouble.survived():
                 execute_reporting_crashes(post.execution, post.runtime)

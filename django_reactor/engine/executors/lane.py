@@ -22,7 +22,7 @@ from django_reactor.state.setup import LaneSetup
 from django_reactor.statuses import ElementStatus, Request, Status
 from django_reactor.storage.maps import lanes, maps
 from django_reactor.storage.maps.maps import Element
-from django_reactor.storage.scheduling import claims, requests
+from django_reactor.storage.scheduling import announcements, claims, requests
 
 if TYPE_CHECKING:
     from django_reactor.models import Execution
@@ -40,6 +40,8 @@ class LaneExecutor(Executor):
         self._pace = pacing.Pace(lane.reactor, lane.parent_path, self.run_id)
         self._throttled_by: str | None = None
         self._set_a_timer = False
+        #: Whether this batch is all that is left, as far as it knows.
+        self._has_taken_the_last = False
 
     def walk(self) -> Answer:
         execution = self.execution
@@ -47,14 +49,17 @@ class LaneExecutor(Executor):
             return DONE
         elements = self._elements()
         self.journal.set(status=Status.RUNNING.value)
-        self.journal.commit()
-        self.map = maps.get(self.run_id, execution.parent_path)
-        self.batch = deque(maps.load(self.map, lanes.held_by(execution), lanes.order(self.map)))
+        self.batch.clear()
+        self._has_taken_the_last = False
+        if self.setup.batch:
+            self.journal.commit()
+            self.map = maps.get(self.run_id, execution.parent_path)
+            self.batch += maps.load(self.map, lanes.held_by(execution), lanes.order(self.map))
         began = time.monotonic()
         while self.batch or self._take_batch():
             if nap := self._work_through_batch(elements):
                 return nap
-            if execution.requests & _STOPS:
+            if execution.requests & _STOPS or self._has_taken_the_last:
                 break
             if self._has_had_its_turn(time.monotonic() - began):
                 return FOR_A_WORKER
@@ -71,17 +76,18 @@ class LaneExecutor(Executor):
             )
 
         def end() -> None:
-            requests.lock(self.run_id)
+            run = requests.lock(self.run_id)
             if isinstance(answer, Wait):
                 lanes.drop(execution, Request.BLOCK, reason=answer.reason)
-            else:
-                self._give_back()
-                requests.wake(self.run_id, execution.parent_element_id)
+            elif run:
+                lanes.give_back(execution, self._untouched())
+                requests.wake_locked(run, execution.parent_element_id)
 
-        self.journal.flush()
-        self.journal.release(
-            {"status": Status.COMPLETED.value, "finished_at": timezone.now()}, work=end
-        )
+        if not self._has_taken_the_last or self.batch:
+            self.journal.flush()
+        with announcements.handing_on():
+            ended = {"status": Status.COMPLETED.value, "finished_at": timezone.now()}
+            self.journal.release(ended, work=end)
         self.runtime.aside(partial(lanes.remove, execution))
         return True
 
@@ -107,24 +113,26 @@ class LaneExecutor(Executor):
             map_ = self.map = maps.get(self.run_id, self.execution.parent_path)
             if map_.round is None and (map_.stopped or (self.overdue() and lanes.untaken(map_))):
                 return []
-            own, all_lanes = self.execution, lanes.live(self.run_id, map_.path)
+            own, all_lanes = self.execution, lanes.of_map(map_)
             at_work = sum(not lanes.is_unused(lane) for lane in all_lanes)
             count = self._pace.share(self.setup.size, lanes.untaken(map_), at_work)
-            batch = lanes.take(map_, own.id, count)
+            had_left, batch = lanes.untaken(map_), lanes.take(map_, own.id, count)
+            # None is due again, or it would have taken those instead.
+            self._has_taken_the_last = bool(had_left) and not lanes.untaken(map_)
             indexes = [element.index for element in batch]
             self.setup.batch = [min(indexes), max(indexes)] if batch else None
             self.journal.set(setup=self.setup.dumps())
-            if batch:
+            if batch and not self._has_taken_the_last:
                 here = sum(lane.owner == own.owner for lane in all_lanes if lane.token)
                 delay = self._pace.delay_of_another(here)
                 lanes.top_up(map_, self._concurrency, own, all_lanes, delay)
-                self._report_timers()
             else:
                 lanes.drop_unused(all_lanes)
+            if batch:
+                self._report_timers()
             return batch
 
-        # An element that just parked may be due already, and is taken with the records it has.
-        self.journal.flush()
+        # This first commits an element that has just parked, which may be due already.
         taken = self.journal.transact(take)
         self._set_a_timer = False
         # Read once the run's row is free again, so that the other lanes need not wait for it.
@@ -144,6 +152,7 @@ class LaneExecutor(Executor):
             self.journal.commit()
             self.journal.transact(self._give_back)
             self.batch.clear()
+            self._has_taken_the_last = False
         seconds = time.monotonic() - began
         self.setup.size = self._pace.next_size(done, seconds, self.runtime.seconds_in_bodies)
         return nap
@@ -162,6 +171,7 @@ class LaneExecutor(Executor):
         throttled_by, self._throttled_by = self._throttled_by, None
         if not isinstance(answer, Wait):
             return None
+        self._has_taken_the_last = False
         is_over = forward and answer.status == Status.WAITING and self.overdue()
         due_in = None if answer.until is None or is_over else answer.until - self.runtime.now()
         self._set_a_timer |= due_in is not None
@@ -182,9 +192,10 @@ class LaneExecutor(Executor):
 
     def _give_back(self) -> None:
         requests.lock(self.run_id)
-        lanes.give_back(
-            self.execution, [e.id for e in self.batch if e.status == ElementStatus.PENDING]
-        )
+        lanes.give_back(self.execution, self._untouched())
+
+    def _untouched(self) -> list[int]:
+        return [x.id for x in self.batch if x.status == ElementStatus.PENDING]
 
     def _report_timers(self) -> None:
         """The map's own step keeps the timer of parked elements, since lanes come and go."""

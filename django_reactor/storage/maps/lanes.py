@@ -1,4 +1,4 @@
-"""How the lanes of a fan-out share its elements. Call these with the run's row locked."""
+"""How the lanes of a fan-out share its elements. Write only with the run's row locked."""
 
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -10,12 +10,12 @@ from django.db.models.functions import Coalesce
 
 from django_reactor.state.setup import LaneSetup
 from django_reactor.statuses import ElementStatus, Kind, Request, Status
-from django_reactor.storage.db import database, lookups, tables
+from django_reactor.storage.db import database, lookups, sql, tables
 from django_reactor.storage.db.database import NEVER, Now
 from django_reactor.storage.db.lookups import Rows
 from django_reactor.storage.db.sql import FromNow
 from django_reactor.storage.maps import maps
-from django_reactor.storage.scheduling import announcements, requests, tracks
+from django_reactor.storage.scheduling import announcements, free_rows, requests, tracks
 
 if TYPE_CHECKING:
     from django_reactor.models import ElementOutcome, Execution, Map
@@ -38,10 +38,29 @@ class Survey:
     due_in: float | None
 
 
-def live(run_id: UUID, path: str | None = None) -> "list[Execution]":
+def live(run_id: UUID, **which: object) -> "list[Execution]":
     lanes = Rows(tables.Execution).filter(parent_id=run_id, kind=Kind.LANE.value, finished_at=None)
+    return (lanes.filter(**which) if which else lanes).objects(defer=("inputs", "current"))
+
+
+def of_map(map_: "Map") -> "list[Execution]":
+    beside = live(map_.execution_id, parent_element_id=map_.parent_element_id)
     # Compared here, since MySQL would ignore case.
-    return [x for x in lanes.objects(defer=("inputs", "current")) if path in (None, x.parent_path)]
+    return [lane for lane in beside if lane.parent_path == map_.path]
+
+
+def have_finished(map_: "Map") -> bool:
+    """Whether every element has ended well. It needs no lock, since it is one statement."""
+    if untaken(map_) or map_.stopped:
+        return False
+    element = "IS NULL" if map_.parent_element_id is None else f"= {map_.parent_element_id:d}"
+    statement = (
+        f"SELECT 1 FROM {tables.Map._meta.db_table} WHERE id = %s AND failure = '' AND NOT halted "
+        f"AND NOT EXISTS (SELECT 1 FROM {sql.EXECUTIONS} WHERE parent_id = %s AND kind = 'lane' "
+        f"AND parent_element_id {element} AND finished_at IS NULL) "
+        f"AND NOT EXISTS (SELECT 1 FROM {sql.ELEMENTS} WHERE map_id = %s AND due_at IS NOT NULL)"
+    )
+    return bool(free_rows.rows(statement, [map_.id, map_.execution_id, map_.id]))
 
 
 def under(run_id: UUID, prefix: str) -> "list[Execution]":
@@ -132,7 +151,8 @@ def order(map_: "Map") -> str:
 
 def take(map_: "Map", lane_id: UUID, count: int) -> list[maps.Element]:
     """Give a lane up to `count` elements: those that are due again, or else the next in order."""
-    elements = maps.read(_due(map_), f"due_at {order(map_)}", count)
+    is_new = map_.round is None and map_.cursor == 0
+    elements = [] if is_new else maps.read(_due(map_), f"due_at {order(map_)}", count)
     elements.sort(key=lambda element: element.index, reverse=map_.round is not None)
     rows = _elements(id=tuple(element.id for element in elements))
     while not elements and (window := _next_window(map_, count)):
@@ -201,7 +221,7 @@ def stop_map(map_: "Map", **cause: object) -> None:
     """Record the failure or the halt that ends a fan-out, and let no new element start."""
     if not map_.failure:
         maps.change(map_, **cause)
-    stop(live(map_.execution_id, map_.path), Request.DRAIN)
+    stop(of_map(map_), Request.DRAIN)
     requests.wake(map_.execution_id, map_.parent_element_id)
 
 
@@ -213,7 +233,7 @@ def turn_back(map_: "Map", round_: int) -> None:
 
 
 def survey(map_: "Map") -> Survey:
-    lanes = len(live(map_.execution_id, map_.path))
+    lanes = len(of_map(map_))
     parked = maps.elements_of(map_).filter(due_at__isnull=False, lane=None)
     ways = set() if lanes else set(parked.values_list("parked", flat=True).distinct())
     now = database.now()

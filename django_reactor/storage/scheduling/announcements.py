@@ -1,5 +1,8 @@
 """Holds back events and hints until what they tell of is committed."""
 
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -9,6 +12,10 @@ from django_reactor.storage.db import database
 
 if TYPE_CHECKING:
     from django_reactor.models import Execution
+
+#: On a worker, offers its process what is due in a queue. It says whether that looks at once.
+taker: ContextVar[Callable[[str], bool] | None] = ContextVar("taker", default=None)
+_is_handing_on = ContextVar("is_handing_on", default=False)
 
 
 def status_changed(execution: "Execution", previous: str) -> None:
@@ -23,10 +30,25 @@ def describe(reactor: str, kind: str, parent_path: str, execution_id: object) ->
     return f"{reactor}: {what} ({execution_id})"
 
 
+@contextmanager
+def handing_on() -> Iterator[None]:
+    """For an executor that is about to stop: its own process may take what it makes due."""
+    token = _is_handing_on.set(True)
+    try:
+        yield
+    finally:
+        _is_handing_on.reset(token)
+
+
 def now_due(execution: "Execution") -> None:
     text = describe(execution.reactor, execution.kind, execution.parent_path, execution.id)
-    notifier = notifiers.for_queue(execution.queue)
-    database.connection().on_commit(partial(notifier.work_is_due, [(execution.id, text)]))
+    queue, is_handed_on = execution.queue, _is_handing_on.get()
+
+    def tell() -> None:
+        if not (is_handed_on and (take := taker.get()) and take(queue)):
+            notifiers.for_queue(queue).work_is_due([(execution.id, text)])
+
+    database.connection().on_commit(tell)
 
 
 def notify_waiters(execution: "Execution") -> None:

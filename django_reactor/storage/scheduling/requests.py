@@ -88,8 +88,11 @@ def ask(execution: "Execution", request: int, **columns: Any) -> None:
 
 def wake(run_id: UUID, element_id: int | None) -> None:
     """Have a run, and its element, look again at what they wait for."""
-    if (run := lock(run_id)) is None:
-        return
+    if run := lock(run_id):
+        wake_locked(run, element_id)
+
+
+def wake_locked(run: "Execution", element_id: int | None) -> None:
     wake_elements(element_id)
     # Not one that is queued: it may have been started with a delay.
     waits_to_undo_a_part = run.status in FINISHED and run.due_at is not None

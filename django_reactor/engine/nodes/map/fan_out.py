@@ -30,9 +30,16 @@ class FanOut:
         if step.child.plan.all_limits:
             scope.journal.mark("has_holds")
 
+    def begin(self) -> None:
+        """In the transaction that makes the map."""
+        lanes.top_up(self.map, self.step.concurrency, self._lane_template(), [])
+
     def run(self) -> Answer:
-        return self.scope.executor.runtime.hand_over() or self.scope.journal.transact(
-            self._supervise
+        if wait := self.scope.executor.runtime.hand_over():
+            return wait
+        self.scope.journal.flush()
+        return (
+            DONE if lanes.have_finished(self.map) else self.scope.journal.transact(self._supervise)
         )
 
     def roll_back(self) -> Wait | None:
@@ -89,7 +96,7 @@ class FanOut:
         return None
 
     def _lanes(self) -> "list[Execution]":
-        return lanes.live(self.run_id, self.map.path)
+        return lanes.of_map(self.map)
 
     def _locked_map(self) -> "Map":
         requests.lock(self.run_id)

@@ -18,6 +18,7 @@ from django_reactor.storage.db import tables
 from django_reactor.storage.interrupts import expectations
 from django_reactor.storage.maps import maps
 from django_reactor.storage.maps.results import MapResults
+from django_reactor.storage.scheduling import announcements
 
 if TYPE_CHECKING:
     from django_reactor.models import Map
@@ -32,6 +33,8 @@ class MapNode(ElementsNode[MapDefinition], kinds=("map",)):
             return wait
         else:
             map_ = self._fix_source(scope)
+            if map_.fan_out and map_.size and not scope.executor.overdue():
+                return FanOut(scope, step, map_).busy
         answer = FanOut(scope, step, map_).run() if map_.fan_out else self._run_here(scope, map_)
         if isinstance(answer, Failed):
             return scope.fail(scope.new_record(step), answer.failure)
@@ -102,11 +105,17 @@ class MapNode(ElementsNode[MapDefinition], kinds=("map",)):
                     lambda: foreseen.writelines(codec.dumps(x) + "\n" for x in expected)
                 )
 
+            scope.history(step.name).arguments = shared
+            fan_out = FanOut(scope, step, map_) if step.fan_out and map_.size else None
+
             def create() -> None:
                 maps.create(map_, spooled, scope.journal.noted)
                 expectations.write(run_id, starmap(expectations.Expected, maps.items_in(foreseen)))
                 scope.write(record, STARTED)
+                if fan_out and not fan_out.late:
+                    fan_out.begin()
 
-            scope.journal.transact(create)
-        scope.note(record).arguments = shared
+            with announcements.handing_on():
+                scope.journal.transact(create)
+        scope.note(record)
         return map_
