@@ -46,6 +46,8 @@ class Wait:
     failure: Failure | None = None
     #: The rate limit that refused it.
     throttle: str | None = None
+    #: When that can next admit anyone, though others may be ahead.
+    room_at: float = 0
     #: For one that is due at once: its place in the queue, if not the last.
     queued_since: float | None = None
 

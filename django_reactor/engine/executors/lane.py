@@ -179,8 +179,9 @@ class LaneExecutor(Executor):
         self.journal.defer(partial(lanes.park, element.id, answer.status, due_in, blocked_by))
         self._throttled_by = answer.throttle
         if answer.throttle and answer.throttle == throttled_by:
-            # The rest would be refused too, and all come back at once.
-            return Wait(answer.reason, until=self.runtime.now() + min(due_in or 1, 1))
+            # The rest would be refused too. It is back in time for the first in line.
+            soon = self.runtime.now() + min(due_in or 1, 1)
+            return Wait(answer.reason, until=min(answer.room_at or soon, soon))
         return None
 
     def _stop_map(self, **cause: object) -> None:

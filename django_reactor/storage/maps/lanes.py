@@ -248,7 +248,8 @@ def drop(lane: "Execution", request: Request, **columns: str) -> None:
     give_back(lane, [])
     if (run := requests.lock(lane.run_id)) is not None:
         requests.wake_elements(lane.parent_element_id)
-        requests.ask(run, request, **columns)
+        # The run may have that request already, and be about to wait for this lane to end.
+        requests.ask(run, request | Request.WAKE, **columns)
 
 
 def remove(lane: "Execution") -> None:
