@@ -1,7 +1,7 @@
 """What the rest of the package asks of a notifier, and of rate counters."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import NamedTuple, Protocol
 from uuid import UUID
 
@@ -74,7 +74,30 @@ class Notifier(ABC):
         return ()
 
 
+class Waiter(NamedTuple):
+    """One that stands in line if a rate limit refuses it."""
+
+    name: str
+    #: Whether it asks again every moment, and so need not be called.
+    polls: bool
+
+
+class Refusal(NamedTuple):
+    key: str
+    #: Seconds until it should ask again, unless it is called sooner.
+    delay: float
+    #: Seconds until anyone can be admitted.
+    full_for: float
+
+
+#: Has each of these waiters ask again within so many seconds. For those that it could look at, it
+#: says whether they still wait.
+Call = Callable[[Mapping[str, float]], Mapping[str, bool]]
+
+
 class RateCounters(ABC):
+    """Only `acquire` is needed where no two wait at once, as in a test."""
+
     @abstractmethod
     def acquire(self, rates: Rates) -> dict[str, float]:
         """Count one start in each window of every key, if they all have room.
@@ -82,3 +105,15 @@ class RateCounters(ABC):
         Otherwise count nothing, and return the keys that refused, with the seconds until it is
         worth asking again.
         """
+
+    def take_turn(self, rates: Rates, waiter: Waiter, call: Call) -> Refusal | None:
+        """The same, but a waiter that is refused keeps a place, and none may overtake it."""
+        refusals = [Refusal(key, delay, delay) for key, delay in self.acquire(rates).items()]
+        return max(refusals, key=lambda refusal: refusal.delay, default=None)
+
+    def leave(self, rates: Rates, waiter: Waiter, call: Call) -> None:  # noqa: B027
+        """Give up a place."""
+
+    def tend(self, call: Call) -> Iterator[None]:
+        """Move on the lines whose first waiter has not come. It yields after each bit of work."""
+        return iter(())

@@ -8,54 +8,32 @@ import json
 import logging
 import math
 import secrets
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
 
 from django.core.cache import caches
+from django.utils.encoding import force_str
 from django_redis.client import ShardClient
 from redis import Redis, RedisCluster, RedisError
 from redis.exceptions import ClusterCrossSlotError, MovedError
 
-from django_reactor.notifiers.base import RateCounters, Rates
+from django_reactor.notifiers import rate_scripts
+from django_reactor.notifiers.base import Call, RateCounters, Rates, Refusal, Waiter
 from django_reactor.notifiers.link import Link, private_client
 
 #: A cluster puts keys that share a part in braces in one slot.
 _ONE_SLOT = "{django_reactor}"
 _WAIT_IN_AN_OUTAGE = 1.0
 _MICROSECONDS = 1_000_000
+#: Seconds for which a waiter's turn is kept after it should have come.
+GRACE = 1.0
 
-# KEYS, two for each rate: its starts, scored by time, and how long they are kept, which is the
-# longest window that any user of the key has asked about. ARGV: a unique name, then each rate's
-# windows as JSON. Answers how long each rate asks to wait.
-_ADMIT = """
-local clock = redis.call('TIME')
-local now, waits, admitted = clock[1] * 1000000 + clock[2], {}, true
-for rate = 1, #KEYS / 2 do
-    waits[rate] = 0
-    for _, window in ipairs(cjson.decode(ARGV[rate + 1])) do
-        local rank = window[1] - 1
-        local must_leave = redis.call('ZREVRANGE', KEYS[2 * rate - 1], rank, rank, 'WITHSCORES')[2]
-        if must_leave then
-            waits[rate] = math.max(waits[rate], must_leave + window[2] - now)
-        end
-    end
-    admitted = admitted and waits[rate] == 0
-end
-for rate = 1, #KEYS / 2 do
-    local starts, keep = KEYS[2 * rate - 1], tonumber(redis.call('GET', KEYS[2 * rate]) or 0)
-    for _, window in ipairs(cjson.decode(ARGV[rate + 1])) do
-        keep = math.max(keep, window[2])
-    end
-    if admitted then
-        redis.call('ZADD', starts, now, ARGV[1])
-    end
-    local expiry = math.ceil(keep / 1000) + 1
-    redis.call('ZREMRANGEBYSCORE', starts, '-inf', now - keep)
-    redis.call('PEXPIRE', starts, expiry)
-    redis.call('SET', KEYS[2 * rate], keep, 'PX', expiry)
-end
-return waits
-"""
+
+class _Answer(NamedTuple):
+    #: For each line, the seconds until the asker should come back, and until there is any room.
+    waits: list[tuple[float, float]]
+    #: If there are any, nothing else has been done.
+    calls: dict[str, float]
 
 
 class RedisCounters(RateCounters):
@@ -67,33 +45,76 @@ class RedisCounters(RateCounters):
         self._place: tuple[Redis | RedisCluster, str] | None = None
 
     def acquire(self, rates: Rates) -> dict[str, float]:
-        keys, arguments = [], [secrets.token_hex(8)]
-        for key, windows in rates.items():
-            digest = hashlib.sha256(key.encode(errors="surrogatepass")).hexdigest()
-            # The cache's prefix keeps apart projects that share a Redis.
-            starts = str(caches[self._alias].make_key(f"django_reactor:rate:{digest}"))
-            keys += [starts, f"{starts}:keep"]
-            arguments.append(
-                json.dumps([(n, math.ceil(length * _MICROSECONDS)) for n, length in windows])
-            )
-        waits = self._link.attempt(lambda _: self._admit(keys, arguments))
-        if waits is None:
-            return dict.fromkeys(rates, _WAIT_IN_AN_OUTAGE)
-        return {key: wait / _MICROSECONDS for key, wait in zip(rates, waits, strict=True) if wait}
+        answer = self._visit(_lines(rates), start=secrets.token_hex(8))
+        return {key: wait for key, (wait, _) in zip(rates, answer.waits, strict=True) if wait}
 
-    def _admit(self, keys: Sequence[str], arguments: Sequence[str]) -> Any:
+    def take_turn(self, rates: Rates, waiter: Waiter, call: Call) -> Refusal | None:
+        start = secrets.token_hex(8)
+        *_, answer = self._visits(_lines(rates), call, start=start, **waiter._asdict())
+        (delay, full_for), key = max(zip(answer.waits, rates, strict=True))
+        return Refusal(key, delay, full_for) if delay else None
+
+    def leave(self, rates: Rates, waiter: Waiter, call: Call) -> None:
+        list(self._visits(_lines(rates), call, {waiter.name: False}))
+
+    def tend(self, call: Call) -> Iterator[None]:
+        stalled = self._link.attempt(
+            lambda _: self._evaluate(rate_scripts.STALLED, [self._key("lines")]), only_reads=True
+        )
+        for line in stalled or ():
+            for _ in self._visits([force_str(line)], call):
+                yield
+
+    def _visits(
+        self, lines: Sequence[str], call: Call, news: Mapping[str, bool] = {}, **asker: object
+    ) -> Iterator[_Answer]:
+        """Calls are noted once they are made, so none is lost with this process.
+
+        They come before its own start is counted, which they would otherwise delay.
+        """
+        may_call = True
+        while True:
+            yield (answer := self._visit(lines, **asker, may_call=may_call, news=news))
+            if not answer.calls:
+                return
+            news = call(answer.calls)
+            may_call = len(news) == len(answer.calls)
+
+    def _visit(self, lines: Sequence[str], **request: object) -> _Answer:
+        keys = [self._key("lines")]
+        for line in lines:
+            digest, _, windows = line.partition(" ")
+            starts = self._key(digest)
+            # Other windows for the same key give other turns, so they have a line of their own.
+            own = f"{starts}:{hashlib.sha256(windows.encode()).hexdigest()[:16]}"
+            keys += [starts, f"{starts}:keep", f"{own}:line", f"{own}:due", f"{own}:late"]
+        text = json.dumps({**request, "lines": lines, "grace": GRACE * _MICROSECONDS})
+        answer = self._link.attempt(lambda _: self._evaluate(rate_scripts.VISIT, keys, text))
+        if answer is None:
+            return _Answer([(_WAIT_IN_AN_OUTAGE, _WAIT_IN_AN_OUTAGE)] * len(lines), {})
+        waits, calls = answer
+        return _Answer(
+            [(wait / _MICROSECONDS, full_for / _MICROSECONDS) for wait, full_for in waits],
+            {force_str(name): wait / _MICROSECONDS for name, wait in calls},
+        )
+
+    def _key(self, name: str) -> str:
+        """The cache's prefix keeps apart projects that share a Redis."""
+        return str(caches[self._alias].make_key(f"django_reactor:rate:{name}"))
+
+    def _evaluate(self, script: str, keys: Sequence[str], *arguments: str) -> Any:
         try:
             client, suffix = self._place = self._place or self._locate()
             keys = [key + suffix for key in keys]
             try:
-                return client.eval(_ADMIT, len(keys), *keys, *arguments)
+                return client.eval(script, len(keys), *keys, *arguments)
             except MovedError as moved:
                 if not isinstance(client, Redis):
                     raise
                 # The cache's address is that of another node of the cluster.
                 client = private_client(client, host=moved.host, port=moved.port)
                 self._place = client, suffix
-                return client.eval(_ADMIT, len(keys), *keys, *arguments)
+                return client.eval(script, len(keys), *keys, *arguments)
         except RedisError:
             # After a failover, asking afresh leads to the new primary.
             self._place = None
@@ -108,7 +129,7 @@ class RedisCounters(RateCounters):
         if isinstance(source, RedisCluster):
             return source, _ONE_SLOT
         client = private_client(source)
-        probes = [str(cache.make_key(f"django_reactor:rate:{name}")) for name in "abc"]
+        probes = [self._key(name) for name in "abc"]
         return client, _ONE_SLOT if _keeps_apart(client, probes) else ""
 
 
@@ -121,3 +142,12 @@ def _keeps_apart(client: Redis, keys: Sequence[str]) -> bool:
     except MovedError as moved:
         return _keeps_apart(private_client(client, host=moved.host, port=moved.port), keys)
     return False
+
+
+def _lines(rates: Rates) -> list[str]:
+    """The name of each key's line, which says all that is needed to look after it."""
+    return [
+        hashlib.sha256(key.encode(errors="surrogatepass")).hexdigest()
+        + f" {sorted([n, math.ceil(length * _MICROSECONDS)] for n, length in windows)}"
+        for key, windows in rates.items()
+    ]

@@ -1,10 +1,10 @@
 """Takes and releases the limits of one step or one reactor."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from datetime import datetime
 from functools import partial
-from operator import itemgetter
 from typing import TYPE_CHECKING, Any
 from uuid import UUID
 
@@ -13,14 +13,16 @@ from django_reactor.codec.failures import readable
 from django_reactor.definition.limits import Limit, Lock, Period, RateLimit, key_text
 from django_reactor.definition.plan import Construct
 from django_reactor.definition.sources import Reader
+from django_reactor.engine.executor import Asked
 from django_reactor.engine.limits import counters, deadlocks
 from django_reactor.engine.scope import Scope
 from django_reactor.errors import LimitTimeout
+from django_reactor.notifiers.base import Waiter
 from django_reactor.state.answers import Answer, Repeat, Wait
 from django_reactor.state.history import RUN, WHOLE
 from django_reactor.statuses import StepStatus
 from django_reactor.storage.db.digests import digest
-from django_reactor.storage.limits import grants, holds
+from django_reactor.storage.limits import grants, holds, rate_waiters
 from django_reactor.storage.limits.holders import Demand, Holder
 from django_reactor.storage.limits.holds import KEYS
 from django_reactor.storage.scheduling import requests
@@ -128,15 +130,23 @@ class Limiter:
             if isinstance(limit, RateLimit):
                 limits[demand.key] = limit
                 windows[demand.key] += [(n, length + _RATE_MARGIN) for n, length in limit.windows]
-        while refusals := counters.acquire(self.scope.executor, windows):
-            key, delay = max(refusals.items(), key=itemgetter(1))
+        runtime = self.scope.executor.runtime
+        line = counters.current(runtime.now)
+        waiter = Waiter(rate_waiters.name_of(self.holder), polls=not runtime.parks)
+        while refusal := line.take_turn(windows, waiter, self._call):
+            now, key = runtime.now(), refusal.key
             refused = Wait(
                 f"the rate limit {key!r}",
-                until=self.scope.executor.runtime.now() + delay,
+                until=now + refusal.delay,
                 throttle=key,
+                room_at=now + refusal.full_for,
             )
-            if wait := self._wait(limits[key], refused):
-                return wait
+            try:
+                if wait := self._wait(limits[key], refused):
+                    return wait
+            except (LimitTimeout, Asked):
+                line.leave(windows, waiter, self._call)
+                raise
         self.scope.executor.done_waiting()
         return None
 
@@ -145,6 +155,10 @@ class Limiter:
         self.scope.journal.defer(
             partial(holds.release, self.holder.holds(), failed=failed, periods=periods)
         )
+
+    def _call(self, waiters: Mapping[str, float]) -> dict[str, bool]:
+        """Apart from its own commit, which would lock one more run, and out of order."""
+        return self.scope.executor.runtime.aside(partial(rate_waiters.call, waiters))
 
     def _give_way_if_deadlocked(self, obstacle: "Hold") -> None:
         holder, is_new = self.holder, obstacle.id is None
@@ -180,8 +194,7 @@ class Limiter:
             self._forget_deadline(wait)
             reason = f"Gave up after {patience:g} s of waiting for {wait.reason}."
             raise events.foreseen(LimitTimeout(reason))
-        until = min(deadline, wait.until or deadline)
-        timed = Wait(wait.reason, until=until, throttle=wait.throttle)
+        timed = replace(wait, until=min(deadline, wait.until or deadline))
         if in_vain:
             return timed
         return executor.wait(timed, self.action, for_timer=wait.throttle is not None)

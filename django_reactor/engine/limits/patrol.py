@@ -7,16 +7,21 @@ so it leaves whatever is locked for a later round.
 
 import time
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING
 from uuid import UUID
 
-from django_reactor.definition import paths
+from django.core.exceptions import ImproperlyConfigured
+
+from django_reactor import notifiers
+from django_reactor.definition import paths, registry
+from django_reactor.definition.limits import RateLimit
 from django_reactor.engine import deploys
 from django_reactor.engine.limits import deadlocks
 from django_reactor.statuses import Request, Status
 from django_reactor.storage.db import database
-from django_reactor.storage.limits import contention, grants, holds
+from django_reactor.storage.limits import contention, grants, holds, rate_waiters
 from django_reactor.storage.limits.holders import Holder
 from django_reactor.storage.scheduling import requests
 
@@ -60,6 +65,7 @@ class Patrol:
         # gone, so it reviews again each time that its age has doubled.
         reviewing = now >= self._next_review
         yield from self.lines(reviewing=reviewing)
+        yield from self.rate_lines()
         if reviewing:
             yield from self.pauses(deploys.grace())
             self._next_review = now + (now - self._began)
@@ -74,6 +80,13 @@ class Patrol:
             for victim in deadlocks.victims_behind(firsts):
                 database.transact(partial(_wake, victim.place))
             yield
+
+    def rate_lines(self) -> Iterator[None]:
+        """Each waiter that is admitted calls the next. This does so for one that never came."""
+        limits = (limit for plan in registry.all_plans() for limit in plan.all_limits)
+        if any(isinstance(limit, RateLimit) for limit in limits):
+            with suppress(ImproperlyConfigured):  # A system check says so, and each run there.
+                yield from notifiers.rate_counters().tend(rate_waiters.call_unless_locked)
 
     def pauses(self, grace: float) -> Iterator[None]:
         """Block the runs that are paused at an interrupt which no deploy has brought back."""
