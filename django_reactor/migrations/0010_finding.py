@@ -67,6 +67,11 @@ class Migration(migrations.Migration):
         ),
         migrations.AddField(
             model_name="execution",
+            name="kept_until",
+            field=models.FloatField(db_default=0, default=0),
+        ),
+        migrations.AddField(
+            model_name="execution",
             name="unindexed",
             field=models.BooleanField(db_default=True, default=False),
         ),

@@ -8,6 +8,9 @@ TABLE = "django_reactor_execution"
 #: As PostgreSQL has them.
 DEFINITIONS = {
     "reactor_execution_children": "(parent_id, kind, parent_element_id)",
+    "reactor_execution_ended": (
+        "(kept_until, finished_at, id) WHERE finished_at IS NOT NULL AND parent_id IS NULL"
+    ),
     "reactor_execution_standing": "(reactor, status, id)",
     "reactor_execution_unindexed": "(id) WHERE unindexed",
 }
@@ -65,6 +68,12 @@ class Migration(migrations.Migration):
             model_name="execution",
             index=models.Index(
                 fields=["parent", "kind", "parent_element"], name="reactor_execution_children"
+            ),
+        ),
+        AddIndex(
+            model_name="execution",
+            index=models.Index(
+                fields=["kept_until", "parent", "finished_at", "id"], name="reactor_execution_ended"
             ),
         ),
         RemoveIndex(model_name="execution", name="reactor_execution_parent"),

@@ -80,6 +80,8 @@ class Execution(models.Model):
     crashes = models.IntegerField(default=0)
     #: Since when workers have left it to others, for lack of its code.
     stranded_at = models.FloatField(null=True, blank=True)
+    #: While this is not 0, a period's mark keeps it, and pruning does not read it.
+    kept_until = models.FloatField(default=0, db_default=0)
     #: An older release wrote it, and what it is about has yet to be worked out.
     unindexed = models.BooleanField(default=False, db_default=True)
 
@@ -101,6 +103,10 @@ class Execution(models.Model):
             models.Index(fields=("unindexed", "id"), name="reactor_execution_unindexed"),
             models.Index(
                 fields=("parent", "kind", "parent_element"), name="reactor_execution_children"
+            ),
+            # On PostgreSQL its migration leaves out units, lanes and what has not finished.
+            models.Index(
+                fields=("kept_until", "parent", "finished_at", "id"), name="reactor_execution_ended"
             ),
             models.Index(fields=("started_by", "id"), name="reactor_execution_starter"),
         )
