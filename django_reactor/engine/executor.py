@@ -22,6 +22,7 @@ from django_reactor.storage.db import database
 from django_reactor.storage.db.sql import FromNow
 from django_reactor.storage.journal.journal import Journal, KeyTaken, LeaseLost, Unreachable, Unwind
 from django_reactor.storage.runs import rescue
+from django_reactor.storage.scheduling import announcements
 from django_reactor.surroundings import Surroundings
 
 if TYPE_CHECKING:
@@ -204,9 +205,9 @@ class Executor(ABC):
 
     def _walk_and_settle(self) -> bool:
         try:
-            return self.settle(
-                self.runtime.stop() if self.runtime.stopping else self._try_to_walk()
-            )
+            answer = self.runtime.stop() if self.runtime.stopping else self._try_to_walk()
+            with announcements.handing_on():
+                return self.settle(answer)
         except (Asked, NoRoom):
             return False
         except database.TRANSIENT:

@@ -174,3 +174,25 @@ def test_an_atomic_step_and_its_undo_cost_one_commit_each(shape):
     write = Writer.write
     # A lane pays a few more for each batch.
     assert commits(50) - commits(5) <= 2 * 45 + (20 if shape == "fan_out" else 0)
+
+
+def test_undoing_fan_outs_in_a_fan_out_reads_no_more_for_each_as_they_multiply():
+    class Leaf(Reactor):
+        n: int
+        work = step(lambda self: 1)
+        work.undo(lambda self: None)
+
+    class Inner(Reactor):
+        n: int
+        leaves = map_each(Leaf, [1, 2], "n", fan_out=True)
+
+    def rows(size):
+        run = reactor(inner=map_each(Inner, [*range(size)], "n", fan_out=True))().start()
+        drain()
+        with counting() as cost:
+            run.undo(background=True)
+            drain()
+        assert run.refresh().status == "undone"
+        return cost["rows"]
+
+    assert rows(50) <= 11 * rows(5)

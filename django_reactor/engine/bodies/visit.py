@@ -114,6 +114,8 @@ class Visit:
             self._result = await function()
         except BaseException as error:
             self._error = error
+        if not (self.has_failed or self.is_cancelled):
+            self._finish()  # Its task's callback would come a turn of the loop later.
 
     def _cancel(self) -> None:
         if self._task:

@@ -22,7 +22,7 @@ from django_reactor.state.setup import LaneSetup
 from django_reactor.statuses import ElementStatus, Request, Status
 from django_reactor.storage.maps import lanes, maps
 from django_reactor.storage.maps.maps import Element
-from django_reactor.storage.scheduling import announcements, claims, requests
+from django_reactor.storage.scheduling import claims, requests
 
 if TYPE_CHECKING:
     from django_reactor.models import Execution
@@ -85,9 +85,8 @@ class LaneExecutor(Executor):
 
         if not self._has_taken_the_last or self.batch:
             self.journal.flush()
-        with announcements.handing_on():
-            ended = {"status": Status.COMPLETED.value, "finished_at": timezone.now()}
-            self.journal.release(ended, work=end)
+        ended = {"status": Status.COMPLETED.value, "finished_at": timezone.now()}
+        self.journal.release(ended, work=end)
         self.runtime.aside(partial(lanes.remove, execution))
         return True
 
