@@ -26,14 +26,14 @@ def check(case, fault=None, **runtime):
         for unit in Execution.objects.filter(kind="unit"):
             plan, scope = world.units[unit.parent_path.rpartition(".")[2]]
             Audit(simulation, unit.id, plan, scope, json.loads(unit.inputs)["item"]).check_ending()
-        _check_nothing_leaks()
+        check_nothing_leaks()
 
         world.hooks_mended = True
         if case.part is not None:
             root.undo_a_part(case.part % len(case.plan.steps))
         simulation.undo(simulation.run_id)
         root.check_undone()
-        _check_nothing_leaks()
+        check_nothing_leaks()
         assert world.violations == []
         if fault and fault.kind == "disconnect":
             assert not simulation.aborted, "a lost connection aborted the run"
@@ -165,7 +165,7 @@ class Audit:
                     newer = stack[stack.index(call.label) + 1 :]
                     if self.part and is_within(call.label, self.part):
                         newer = [x for x in newer if is_within(x, self.part)]
-                    needing = [x for x in newer if self.layout.are_ordered(x, call.label)]
+                    needing = [x for x in newer if self._are_ordered(x, call.label)]
                     assert not needing, ("too soon", story)
                     stack.remove(call.label)
         effects = Counter(Effect.objects.names(self.run_id))
@@ -177,6 +177,9 @@ class Audit:
     def _check_siblings(self, run):
         if self.has_groups:
             SiblingRules(self.simulation, run, self.layout, self.calls).check()
+
+    def _are_ordered(self, label, other):
+        return self.layout.are_ordered(label, other)
 
     def _owed(self, label):
         outcomes = {c.outcome for c in self.calls if (c.action, c.label) == ("run", label)}
@@ -207,7 +210,7 @@ class Audit:
         return next((call.label for call in self.calls if call.path == path), path)
 
 
-def _check_nothing_leaks():
+def check_nothing_leaks():
     assert list(Hold.objects.exclude(state="spent").values_list("path", "kind", "state")) == []
     assert not HoldKey.objects.exists()
     assert not Interrupt.objects.filter(state="pending").exists()

@@ -64,18 +64,25 @@ class World:
             return Moment(next(self._ticks), (self.has_groups and ids.last()) or 0, self.era)
 
     def build(self, plan, scope="s", key="root", last=None, **meta):
-        members = {}
+        members, attributes = {}, []
         for place, shape in enumerate(plan.steps):
             make = getattr(self, f"_{type(shape).__name__.lower()}")
-            options = {"pivot": shape.pivot}
+            name, options = f"{scope}{plan.number(place)}", {"pivot": shape.pivot}
             if (needs := plan.needs(place)) is not None:
-                needed = (f"{scope}{other}{end}" for other in needs for end in ("", "_reader"))
-                options |= {"parallel": True, "after": [x for x in needed if x in members]}
-            members |= make(shape, f"{scope}{place}", key, options)
+                options |= {"parallel": True, "after": [x for n in needs for x in attributes[n]]}
+            elif shape.pivot and isinstance(shape, shapes.Interrupt):
+                # Pending together with those above it, it could complete before they expire.
+                options["after"] = [*members]
+            if plan.renamed and not isinstance(shape, shapes.Async):
+                made = {f"new_{name}": make(shape, name, key, options | {"name": name})[name]}
+            else:
+                made = make(shape, name, key, options)
+            attributes.append([*made])
+            members |= made
         if last:
             members[f"{scope}last"] = last
         if plan.hands_over:
-            meta["background_after"] = f"{scope}0"
+            meta["background_after"] = attributes[0][0]
         meta["limits"] = self._limits(plan, scope, key)
         members |= {"__annotations__": {"item": str}, "__module__": __name__}
         members["Meta"] = type("Meta", (), meta)
@@ -252,11 +259,6 @@ class World:
         return members
 
     def _interrupt(self, shape, name, key, options):
-        scope = name.rstrip("0123456789")
-        above = [f"{scope}{place}" for place in range(int(name.removeprefix(scope)))]
-        if shape.pivot:
-            # Pending together with those above it, it could complete before they expire.
-            options |= {"after": above}
         construct = dr.interrupt(
             correlation_id=lambda item: f"{shapes.pick(shape.does, item)} {name}@{item}",
             timeout=INTERRUPT_TIMEOUT if "expire" in shape.does else None,

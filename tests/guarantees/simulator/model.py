@@ -48,7 +48,7 @@ class Model:
             if not earlier_places(plan, place) <= completed:
                 continue
             walk = getattr(self, f"_{type(shape).__name__.lower()}")
-            endings = walk(shape, f"{scope}{place}", item, past_pivot)
+            endings = walk(shape, f"{scope}{plan.number(place)}", item, past_pivot)
             stops |= endings - {OK}
             if OK in endings:
                 completed.add(place)

@@ -62,8 +62,8 @@ class Layout:
 
     def _add(self, plan, scope, parent):
         for place, shape in enumerate(plan.steps):
-            name = f"{scope}{place}"
-            follows = frozenset(f"{scope}{other}" for other in earlier_places(plan, place))
+            name = f"{scope}{plan.number(place)}"
+            follows = frozenset(f"{scope}{plan.number(x)}" for x in earlier_places(plan, place))
             spot = self.spots[name] = Spot(name, shape, plan, parent, follows)
             if hasattr(shape, "child"):
                 self._add(shape.child, f"{name}_", spot)

@@ -32,6 +32,12 @@ class Plan:
     hands_over: bool = False
     #: For each step: None if it is not parallel, or else the places of those that it needs.
     parallel: tuple = ()
+    #: After a deploy: what each step's name ends in, and whether its attribute is another.
+    numbers: tuple = ()
+    renamed: bool = False
+
+    def number(self, place):
+        return self.numbers[place] if self.numbers else place
 
     def needs(self, place):
         """None for a barrier, which a pivot and the step before a hand-over always are."""
@@ -125,6 +131,24 @@ class Case:
     request: tuple[str, int] | None = None
     #: Picks a step that is undone alone, if the run completes, before all of it is.
     part: int | None = None
+    #: With one, it also has a key for fairness.
+    priority: int = 0
+
+
+@dataclass(frozen=True)
+class Change:
+    #: add, remove, reorder, rename, parallel (or no longer), limit, or reactor's limit.
+    kind: str
+    #: These pick one of the case's plans, and one of its steps.
+    plan: int = 0
+    place: int = 0
+
+
+@dataclass(frozen=True)
+class Deploy:
+    changes: tuple
+    #: How many pauses into the run it comes. Whoever is at work then keeps the old code.
+    after: int = 1
 
 
 def plan(*steps, **options):
@@ -245,4 +269,13 @@ def cases(depth=2, *, requests=False, groups=False):
         on_abort=_mostly("manual", "undo", "resume", odds=2),
         part=st.none() | st.integers(0, 3),
         request=request if requests else st.none(),
+        priority=_mostly(0, 50, -10, odds=1),
+    )
+
+
+def deploys():
+    kinds = ["add", "remove", "reorder", "rename", "parallel", "limit", "reactor's limit"]
+    change = st.builds(Change, st.sampled_from(kinds), st.integers(0, 3), st.integers(0, 3))
+    return st.builds(
+        Deploy, st.lists(change, min_size=1, max_size=3).map(tuple), st.integers(1, 60)
     )

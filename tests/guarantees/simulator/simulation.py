@@ -13,13 +13,15 @@ from types import SimpleNamespace
 from unittest.mock import patch
 
 from django.db import InterfaceError, OperationalError, connection, transaction
+from django.db.models import Q
 from django.test import override_settings
 from greenlet import greenlet
 
-from django_reactor import InvalidState, Run, models, notifiers
+from django_reactor import CodeMismatch, InvalidState, Run, models, notifiers
 from django_reactor.definition import registry
 from django_reactor.engine.execute import execute_on_worker
 from django_reactor.engine.executors import pacing
+from django_reactor.engine.limits import patrol
 from django_reactor.engine.parallel import turns
 from django_reactor.models import Execution, Interrupt, StepRecord
 from django_reactor.notifiers.polling import PollingNotifier
@@ -30,6 +32,7 @@ from django_reactor.testing import fast_forward
 from tests.guarantees.simulator.building import INTERRUPT_TIMEOUT, RETRY_DELAY, World
 from tests.guarantees.simulator.crews import crew_in
 from tests.guarantees.simulator.crowd import Crowd
+from tests.guarantees.simulator.deploys import deployed
 from tests.guarantees.simulator.wire import Interrupted, Killed, Wire
 from tests.testapp.models import Effect
 
@@ -54,7 +57,7 @@ class _Notifier(PollingNotifier):
 
 
 class Simulation:
-    def __init__(self, case, fault=None, concurrent=None, takes_turns=None):
+    def __init__(self, case, fault=None, concurrent=None, takes_turns=None, deploy=None):
         """Unless told, the seed says if workers carry many at once, and if siblings overlap."""
         self.case, self.random = case, Random(case.seed)
         self.wire = Wire(fault, self.pause)
@@ -70,6 +73,7 @@ class Simulation:
         self.aborted, self.accepted = set(), None
         self._overtaking = self.random.choice([0, 0.05, 0.3])
         self._request, self._pauses, self._jobs = case.request, 0, 0
+        self._deploy, self._is_deployed = deploy, False
         #: Who is in the middle of something, innermost last: a worker's executions, or a caller.
         self._processes = []
 
@@ -85,7 +89,9 @@ class Simulation:
         with ExitStack() as stack:
             for manager in (
                 # No lease lapses by itself, however slow the machine.
-                override_settings(DJANGO_REACTOR={"LEASE": 3600, "ASYNC_WAIT": 3600}),
+                override_settings(
+                    DJANGO_REACTOR={"LEASE": 3600, "ASYNC_WAIT": 3600, "DEPLOY_GRACE": 0}
+                ),
                 patch.dict(registry._plans),
                 notifiers.replaced(_Notifier(self._while_caller_waits)),
                 patch.object(rescue, "beat_interval", lambda: 0),
@@ -102,12 +108,17 @@ class Simulation:
                 raise AssertionError(stuck) from None
 
     def launch(self):
-        reactor = self.world.build(self.case.plan, on_abort=self.case.on_abort)(item="")
+        reactor = self._build(self.case.plan)(item="")
         # Like a client that got no answer, it asks again with the same key.
         while not Execution.objects.exists():
             self._call(partial(reactor.start if self.case.background else reactor.run, "once"))
         self.run_id = Execution.objects.get(kind="run").id
         self._settle()
+
+    def deploy(self):
+        if not self._is_deployed:
+            self._is_deployed = True
+            self._build(deployed(self.case.plan, self._deploy.changes))
 
     def undo(self, run_id):
         while not self._operate(run_id, "undo"):
@@ -124,6 +135,11 @@ class Simulation:
             # Others are no part of the fiber that this may be, nor of its context.
             greenlet(self._let_others_act).switch(in_body)
 
+    def _build(self, plan):
+        case = self.case
+        turn = {"priority": case.priority, "fair_by": lambda: "tenant"} if case.priority else {}
+        return self.world.build(plan, on_abort=case.on_abort, **turn)
+
     def _let_others_act(self, in_body):
         with self.wire.bypassed():
             self._pauses += 1
@@ -131,6 +147,8 @@ class Simulation:
                 self._freeze()
             if self._request and self._pauses >= self._request[1]:
                 self._make_request()
+            if self._deploy and self._pauses >= self._deploy.after:
+                self.deploy()
             if self.random.random() < self._overtaking / 10:
                 self._processes[-1][1].set()
             while len(self._processes) < _MAX_DEPTH and self.random.random() < self._overtaking:
@@ -153,7 +171,7 @@ class Simulation:
         """Do one thing that would happen sooner or later. False if there is none."""
         soon = [self._work, self._rescue, self._resume]
         self.random.shuffle(soon)
-        later = [self._remedy, self._let_time_pass, self._unblock, self._expire]
+        later = [self._remedy, self._let_time_pass, self._unblock, self._patrol, self._expire]
         self._count_job()
         return any(action() for action in (*soon, *later))
 
@@ -237,8 +255,17 @@ class Simulation:
                 ran = (call for call in self.world.calls if call.action == "run")
                 elsewhere = {call.label for call in ran if (call.run_id, call.path) not in blocked}
                 self.world.mended |= self.world.troubled - elsewhere
-            self._operate(run.id, self.case.remedy)
+            assert run.reason, "it is blocked for no reason"
+            if not self._operate(run.id, self.case.remedy) and self._is_deployed:
+                self._operate(run.id, "undo")
         return bool(run)
+
+    def _patrol(self):
+        """Only after a deploy may a run need this to go on."""
+        if self._is_deployed:
+            patrol.go_round(reviewing=True)
+        moved = Q(due_at__lte=Now()) | Q(status="blocked")
+        return self._is_deployed and Execution.objects.filter(moved).exists()
 
     def _expire(self):
         if claims.seconds_until_due() is None:
@@ -271,6 +298,10 @@ class Simulation:
         try:
             answered = self._call(operation)
         except InvalidState:
+            return False
+        except CodeMismatch:
+            if not self._is_deployed:
+                raise
             return False
         return answered or method != "undo" or bool(self._processes)
 
