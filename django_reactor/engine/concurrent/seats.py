@@ -24,6 +24,7 @@ class Seat:
 
     name = "reactor-companion"
     sessions = Sessions(())
+    is_daemon: bool | None = None
 
     def __init__(self) -> None:
         self._inbox: SimpleQueue[Callable[[], object] | None] = SimpleQueue()
@@ -31,7 +32,9 @@ class Seat:
         self.give = self._inbox.put
 
     def started(self) -> Self:
-        self._thread = threading.Thread(target=Context().run, args=[self.serve], name=self.name)
+        self._thread = threading.Thread(
+            target=Context().run, args=[self.serve], name=self.name, daemon=self.is_daemon
+        )
         self._thread.start()
         return self
 
@@ -72,6 +75,7 @@ class GuestSeat(Seat):
 
     name = "reactor-guest"
     sessions: Desk
+    is_pooled = True
 
     def do(self, job: Callable[[], T]) -> T:
         self.sessions.prepare(for_a_body=True)
@@ -91,7 +95,7 @@ class GuestSeat(Seat):
 
     @contextmanager
     def _settled(self) -> Iterator[None]:
-        self.sessions = Desk.new()
+        self.sessions = Desk.new(is_pooled=self.is_pooled)
         #: Its caches, so that their connections are as few as the threads.
         self.belongings = surroundings.with_caches()
         with closing(self.sessions), self.sessions.in_use():
@@ -99,6 +103,15 @@ class GuestSeat(Seat):
 
     def _rest(self) -> None:
         self.sessions.close()
+
+
+class CallersSeat(GuestSeat):
+    """For a parallel step in a caller, which waits for it."""
+
+    #: After a second Ctrl-C, its body must not keep the process.
+    is_daemon = True
+    #: Callers keep their connections while they wait, and may have all that psycopg's pool has.
+    is_pooled = False
 
 
 class ClerkSeat(Seat):

@@ -11,10 +11,11 @@ from queue import Empty, SimpleQueue
 from typing import Protocol
 
 from django_reactor import internals
+from django_reactor.engine.bodies import loop
 from django_reactor.engine.concurrent import fibers
 from django_reactor.engine.concurrent.pools import Pool
 from django_reactor.engine.concurrent.runtime import ConcurrentRuntime
-from django_reactor.engine.concurrent.seats import GuestSeat
+from django_reactor.engine.concurrent.seats import CallersSeat, GuestSeat
 from django_reactor.engine.runtime import Needs, Runtime
 from django_reactor.storage.db import database
 
@@ -46,8 +47,8 @@ class Crew(Protocol):
     def returned(self, patience: float | None) -> Job | None:
         """The next job to end, if one does within so many seconds."""
 
-    def close(self) -> None:
-        """Once every job has returned."""
+    def close(self, *, waiting: bool) -> None:
+        """Once every job has returned, or else without `waiting` for those that have not."""
 
 
 @contextmanager
@@ -65,7 +66,9 @@ def crew_for(runtime: Runtime) -> Crew | None:
     """None where bodies must take turns."""
     if isinstance(runtime, ConcurrentRuntime):
         return _WorkersCrew(runtime)
-    return None if _taking_turns or database.is_private() else _Threads(runtime)
+    # Under gevent, Django would refuse every query while an `async def` sibling's loop ran.
+    can_overlap = not _taking_turns and loop.can_be_shared() and not database.is_private()
+    return _Threads(runtime) if can_overlap else None
 
 
 class _Threads:
@@ -73,7 +76,7 @@ class _Threads:
 
     def __init__(self, runtime: Runtime) -> None:
         self._runtime = runtime
-        self._seats = Pool(lambda: GuestSeat().started())
+        self._seats = Pool(lambda: CallersSeat().started())
         self._ended: SimpleQueue[tuple[Job, float]] = SimpleQueue()
 
     def reserving(self, needs: Needs) -> AbstractContextManager[None]:
@@ -103,10 +106,10 @@ class _Threads:
             return job
         return None
 
-    def close(self) -> None:
+    def close(self, *, waiting: bool) -> None:
         for seat in self._seats.made:
             seat.give(None)
-        for seat in self._seats.made:
+        for seat in self._seats.made if waiting else ():
             seat.join()
 
 
@@ -167,7 +170,7 @@ class _WorkersCrew:
         self._away -= bool(self._ended)
         return self._ended.popleft() if self._ended else None
 
-    def close(self) -> None:
+    def close(self, *, waiting: bool) -> None:
         """Its seats are the worker's."""
 
     def _ring(self, wake: Callable[[object], None] | None) -> None:

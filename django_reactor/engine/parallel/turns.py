@@ -46,8 +46,8 @@ class Turns:
         self._quiet_since = time.monotonic()
 
     def close(self) -> None:
-        if self.crew and self._has_waited:
-            self.crew.close()
+        if self.crew:
+            self.crew.close(waiting=self._has_waited)
 
     def fail(self, error: BaseException) -> None:
         if self.error is None or _weight(error) > _weight(self.error):

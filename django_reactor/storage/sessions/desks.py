@@ -33,8 +33,8 @@ class Desk(Sessions):
         self._sqlite: list[Any] = [x.features for x in databases if x.vendor == "sqlite"]
 
     @classmethod
-    def new(cls) -> "Desk":
-        return cls([_for_a_guest(alias) for alias in connections])
+    def new(cls, *, is_pooled: bool = True) -> "Desk":
+        return cls([_for_a_guest(alias, is_pooled) for alias in connections])
 
     def install(self) -> None:
         """Make them this thread's connections."""
@@ -121,8 +121,10 @@ def _restoring_connections() -> Iterator[None]:
             connections[alias] = own
 
 
-def _for_a_guest(alias: str) -> BaseDatabaseWrapper:
+def _for_a_guest(alias: str, is_pooled: bool) -> BaseDatabaseWrapper:
     options = connections.settings[alias]
+    if not is_pooled and options["OPTIONS"].get("pool"):
+        options = {**options, "OPTIONS": {**options["OPTIONS"], "pool": False}}
     kind = load_backend(options["ENGINE"]).DatabaseWrapper
     if kind.vendor == "sqlite":
         # Once another run has committed, SQLite lets no transaction that has read write.

@@ -34,7 +34,7 @@ class SeededCrew:
             self._ended.append(job)
         return self._ended.pop(random.randrange(len(self._ended)))
 
-    def close(self):
+    def close(self, *, waiting):
         assert self._away == self._ended == [], "a group ended with a body in flight"
 
 
