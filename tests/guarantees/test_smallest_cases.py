@@ -5,7 +5,7 @@ from functools import partial
 from itertools import count
 
 import pytest
-from django.db import OperationalError
+from django.db import OperationalError, transaction
 
 from django_reactor import (
     Halt,
@@ -20,12 +20,13 @@ from django_reactor import (
     step,
 )
 from django_reactor.models import Execution
-from django_reactor.storage.scheduling import claims
+from django_reactor.statuses import Request
+from django_reactor.storage.scheduling import claims, requests
 from django_reactor.testing import drain
 from tests.guarantees import effort
 from tests.guarantees.reactors import LOG, Approves, Failing, Logged, Pays
 from tests.guarantees.simulator.wire import Fault, Interrupted, Wire
-from tests.guarantees.staging import due, races, take_over, work
+from tests.guarantees.staging import carry, due, races, take_over, work
 
 pytestmark = effort.marks
 
@@ -198,3 +199,30 @@ def test_a_worker_that_stalls_while_claiming_does_not_share_its_successors_lease
         first, second = race.between(partial(claims.claim, run.id), partial(succeed, run.id))
         assert first or second
         assert not (first and second and first.token == second.token)
+
+
+def test_a_run_that_is_about_to_block_hears_of_the_end_of_its_last_lane(settings):
+    settings.DJANGO_REACTOR = {"DEPLOY_GRACE": 0}
+
+    def deploy(*, with_a_map):
+        class Deployed(Reactor):
+            class Element(Reactor):
+                number: int
+                charge = step(Logged)
+
+            reserve = step(Logged)
+            if with_a_map:
+                elements = map_each(Element, over=[0], item="number", fan_out=True)
+
+        return Deployed
+
+    for race in races(["pause"]):
+        run = deploy(with_a_map=True)().start()
+        work()
+        lane = claims.claim(*due(kind="lane"))
+        deploy(with_a_map=False)
+        with transaction.atomic():  # As an earlier lane does that has met the new code.
+            requests.ask(requests.lock(run.id), Request.BLOCK, reason="It has no such map.")
+        race.between(partial(work, kind="run"), partial(carry, lane))
+        work(kind="run")
+        assert run.refresh().status == "blocked"
