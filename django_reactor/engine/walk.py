@@ -12,9 +12,9 @@ from django_reactor.engine.node import Advancing, of_record, of_step
 from django_reactor.engine.parallel.group import SideBySide
 from django_reactor.engine.scope import Scope
 from django_reactor.state.answers import DONE, LANES_STOPPING, UNCLEAN, Answer, Failed, Halted, Wait
-from django_reactor.state.history import COMPENSATE, FAILED, to_roll_back
+from django_reactor.state.history import COMPENSATE, FAILED, History, to_roll_back
 from django_reactor.statuses import StepStatus
-from django_reactor.storage.journal import references
+from django_reactor.storage.journal import order, references
 
 _routes: WeakKeyDictionary[Plan, list[Advancing]] = WeakKeyDictionary()
 
@@ -92,6 +92,8 @@ def _route_of(plan: Plan) -> list[Advancing]:
 
 def _roll_back_steps(scope: Scope) -> Answer:
     outcome, owed = DONE, to_roll_back(scope.histories)
+    if scope.plan.groups and len(owed) > 1:
+        owed = to_roll_back(_as_journalled(scope, [name for name, _, _ in owed]))
     if any(action == COMPENSATE for _, _, action in owed[1:]):
         # Several were cut off. None may go on, or look as if it did, while another is undone.
         scope.journal.flush()
@@ -104,6 +106,14 @@ def _roll_back_steps(scope: Scope) -> Answer:
         if answer is UNCLEAN:
             outcome = UNCLEAN
     return outcome
+
+
+def _as_journalled(scope: Scope, names: list[str]) -> dict[str, History]:
+    """An atomic sibling commits by itself, so the next walk might otherwise see another order."""
+    scope.journal.flush()
+    prefix = scope.prefix
+    ids = order.last_ran(scope.journal.run_id, scope.element_id, (prefix + x for x in names))
+    return {x: scope.histories[x] for x in sorted(names, key=lambda x: ids[prefix + x])}
 
 
 def _recorded_ending(scope: Scope) -> Answer | None:

@@ -64,6 +64,11 @@ def test_a_run_leaves_its_caller_if_a_branch_that_rests_keeps_a_siblings_limit(l
     assert (call.label, call.outcome) == ("s1@", "ok")
 
 
+def test_an_atomic_sibling_is_undone_in_the_order_that_the_next_walk_would_see():
+    for seed in range(8):
+        check(Case(group(PAY, Step(), Step("fail")), seed), takes_turns=False)
+
+
 @effort.examples(quick=20)
 @given(shapes.cases(groups=True))
 def test_any_group_does_what_the_manual_allows(case):

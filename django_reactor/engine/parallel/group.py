@@ -144,7 +144,7 @@ class _Siblings:
             self._waiting[name] = answer, news
             self.turns.parked.add(scope.prefix + name)
             return
-        # In the order of the journal, whichever thread noted its record first.
+        # In the order of their ending, whichever thread noted its record first.
         history = scope.histories[name] = scope.histories.pop(name)
         if answer is not DONE:
             self.end_with(answer, scope.prefix + name)

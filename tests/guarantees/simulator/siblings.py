@@ -126,9 +126,7 @@ class SiblingRules:
             assert len(set(names)) == len(names), ("not undone whole", names, self.calls)
             for one, two in combinations(hops, 2):
                 first, then = (ended[path_of(around, x.spot.name)] for x in (one, two))
-                # An atomic step commits its record while it is still in flight.
-                may_be_later = first >= then or getattr(one.spot.shape, "atomic", False)
-                assert may_be_later or not are_siblings(one, two), (names, self.calls)
+                assert first >= then or not are_siblings(one, two), (names, self.calls)
 
     def _siblings_share_no_lock(self):
         limit = self.simulation.case.limit
