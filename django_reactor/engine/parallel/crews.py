@@ -76,7 +76,7 @@ class _Threads:
 
     def __init__(self, runtime: Runtime) -> None:
         self._runtime = runtime
-        self._seats = Pool(lambda: CallersSeat().started())
+        self._seats = Pool[GuestSeat](lambda: CallersSeat().started())
         self._ended: SimpleQueue[tuple[Job, float]] = SimpleQueue()
 
     def reserving(self, needs: Needs) -> AbstractContextManager[None]:
