@@ -31,15 +31,18 @@ def test_the_demo_shows_each_outcome_and_leaves_the_books_straight(
     assert (demo.returncode, demo.stderr) == (0, "")
     assert bool(redis.keys("rq:*")) == with_redis
     assert re.findall(r"^ +status +(\w+)", demo.stdout, re.MULTILINE) == [
-        *("completed", "failed", "aborted", "undone"),
+        *("completed", "failed", "failed", "aborted", "undone"),
         *("failed", "completed", "paused", "completed"),
     ]
     assert re.findall(r"after .*Teapot (\d+) +ledger: (\S+)", demo.stdout) == [
-        *[("19", "36.00")] * 4,
+        *[("19", "36.00")] * 5,
         ("18", "72.00"),
         ("17", "108.00"),
     ]
     assert re.search(r"\((\d{3}) charged, \1 refunded\)", demo.stdout)
+    [trip] = [scene for scene in demo.stdout.split("\n\n") if "Venice" in scene]
+    assert {"run:car(failed)", "undo:flights.there", "undo:hotel"} <= set(trip.split())
+    assert re.search(r"\(([23]) charged, \1 voided\)", trip)
     assert "run:charge(interrupted)  run:charge" in demo.stdout
     log = (tmp_path / "worker.log").read_text()
     assert "Replacing it" in log

@@ -37,6 +37,7 @@ class Command(BaseCommand):
         with worker():
             scenes.success()
             scenes.failure_in_a_map()
+            scenes.failure_side_by_side()
             scenes.ctrl_c()
             try:
                 scenes.fan_out()

@@ -16,6 +16,7 @@ from testproject.shop.reactors.checkout import Checkout
 from testproject.shop.reactors.mishaps import UnluckyCheckout
 from testproject.shop.reactors.preorders import ChargePreorders
 from testproject.shop.reactors.review import ReviewedCheckout
+from testproject.shop.reactors.trip import Trip
 
 CARD = SecretStr(gateway.GOOD_CARD)
 PREORDERS = 1000
@@ -39,6 +40,10 @@ class Scenes:
     def failure_in_a_map(self) -> None:
         with self.tell.scene("The third label is refused, so everything before it is undone"):
             self.tell.outcome(Checkout(order=self._order(self.gas), card=CARD).run())
+
+    def failure_side_by_side(self) -> None:
+        with self.tell.scene("Flights, a hotel and a car are booked at once; Venice has no car"):
+            self.tell.outcome(Trip(city="Venice", card=CARD).run())
 
     def ctrl_c(self) -> None:
         with self.tell.scene("Ctrl-C comes just after the card is charged"):
