@@ -61,3 +61,4 @@ class Page:
 
 PAGES = [Page(path) for path in sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])]
 README, TUTORIAL = Page(ROOT / "README.md"), Page(ROOT / "docs/tutorial.md")
+RECIPES = Page(ROOT / "docs/recipes.md")

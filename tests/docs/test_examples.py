@@ -1,6 +1,7 @@
 """Runs each page's Python examples in order, as one module, and then the tests that they define.
 
-The README and the tutorial build a project of their own: `test_package.py` follows those.
+Each recipe is run alone. The README and the tutorial build a project of their own:
+`test_package.py` follows those.
 """
 
 import sys
@@ -13,14 +14,14 @@ from opentelemetry import trace
 from django_reactor.definition import registry
 from django_reactor.models import Execution
 from django_reactor.signals import run_status_changed
-from tests.docs.pages import PAGES, README, TUTORIAL
+from tests.docs.pages import PAGES, README, RECIPES, TUTORIAL
 
 pytestmark = pytest.mark.matrix_skip
 
 WITH_EXAMPLES = [
     page
     for page in PAGES
-    if page.examples("python") and page.path not in (README.path, TUTORIAL.path)
+    if page.examples("python") and page.path not in (README.path, RECIPES.path, TUTORIAL.path)
 ]
 
 
@@ -36,11 +37,20 @@ def module(monkeypatch):
     return sys.modules["manual"]
 
 
+def run(page, example, module):
+    # The padding makes a traceback show the page's own lines.
+    exec(compile("\n" * example.line + example.code, page.path, "exec"), vars(module))
+
+
 @pytest.mark.parametrize("page", WITH_EXAMPLES, ids=str)
 def test_a_pages_examples_work(page, module, transactional_db, redis):
     for example in page.examples("python"):
-        # The padding makes a traceback show the page's own lines.
-        exec(compile("\n" * example.line + example.code, page.path, "exec"), vars(module))
+        run(page, example, module)
     for name, test in list(vars(module).items()):
         if name.startswith("test_"):
             test(db=None)
+
+
+@pytest.mark.parametrize("recipe", RECIPES.examples("python"), ids=lambda x: f"line {x.line}")
+def test_each_of_the_recipes_is_a_whole_program(recipe, module, transactional_db):
+    run(RECIPES, recipe, module)
