@@ -84,6 +84,7 @@ def ask_for_all(run: "Execution", reason: str, *, background: bool) -> bool:
     is_blocked = run.status == Status.BLOCKED or run.requests & Request.BLOCK
     keeps_reason = (run.ending or run.token or run.requests & Request.UNDO) and not is_blocked
     columns: dict[str, Any] = {"reason": reason or (run.reason if keeps_reason else "")}
+    run.requests |= int(Request.UNDO)
     try:
         columns["outline"] = deploys.outline_for_undo(run, run_rows.plan_of(run))
     except CodeMismatch:
@@ -93,7 +94,7 @@ def ask_for_all(run: "Execution", reason: str, *, background: bool) -> bool:
         columns |= {"status": Status.ROLLING_BACK.value, "waiting_for": ""}
         columns |= {"finished_at": None, "stranded_at": None}
         columns |= {} if run.ending else {"failure": ""}
-    requests.change(run, requests=run.requests | int(Request.UNDO), **columns)
+    requests.change(run, requests=run.requests, **columns)
     return True
 
 

@@ -4,7 +4,6 @@ import heapq
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from graphlib import CycleError, TopologicalSorter
-from itertools import pairwise
 from typing import Any, ClassVar, TypeVar
 
 from django.apps import apps
@@ -229,7 +228,7 @@ class Plan:
     def sequels(self) -> dict[str, Construct]:
         """By the step before it, or "", each step whose body starts with nothing in between."""
         meta, steps, found = self.meta, self.steps, {}
-        for before, step in pairwise([None, *steps.values()]):
+        for before, step in zip([None, *steps.values()], steps.values(), strict=False):
             reads_a_unit = any(steps[name].starts_unit for name in steps.keys() & step.reads)
             is_handed_over = step.attribute == meta.background_before or (
                 before.attribute == meta.background_after if before else meta.background

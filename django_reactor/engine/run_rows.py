@@ -10,11 +10,13 @@ from django_reactor.conf import config
 from django_reactor.definition import registry
 from django_reactor.definition.constructs.units import unit_plan
 from django_reactor.definition.limits import Limit, OrderedLock
+from django_reactor.definition.meta import Meta
 from django_reactor.definition.outcomes import ends_process
 from django_reactor.definition.plan import Plan
 from django_reactor.definition.sources import Reader
 from django_reactor.engine import deploys
 from django_reactor.engine.limits.limiter import demand_of, key_of
+from django_reactor.state import rules
 from django_reactor.state.setup import UnitSetup
 from django_reactor.statuses import Status
 from django_reactor.storage.db import subjects
@@ -57,7 +59,13 @@ def new_run(
 def plan_of(execution: "Execution") -> Plan:
     """The plan of a run or unit, as this process's code has it."""
     plan = registry.get_plan(execution.reactor)
-    return unit_plan(plan, UnitSetup.loads(execution.setup).step) if execution.setup else plan
+    if not execution.setup:
+        return plan
+    step = UnitSetup.loads(execution.setup).step
+    if rules.is_undone_whole(execution) and not plan.step_of_kind(step, "async_step"):
+        # A deploy has removed it. Like any other step that is gone, it does not stop an undo.
+        return Plan(plan.reactor, Meta(name=plan.name), plan.inputs, {}, plan.renamed)
+    return unit_plan(plan, step)
 
 
 def line_demands(plan: Plan, run: "Execution", read: Reader | None = None) -> list[Demand]:

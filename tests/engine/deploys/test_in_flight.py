@@ -2,7 +2,7 @@ import pytest
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
-from django_reactor import InvalidState, Lock, Run
+from django_reactor import InvalidState, Lock, Reactor, Run, async_step, step
 from django_reactor.inspection import compatibility
 from django_reactor.inspection.compatibility import stranded_runs
 from tests.engine.deploys.versions import BEFORE, HARMLESS, LOSING_A_HOOK, STRANDING
@@ -133,3 +133,13 @@ def test_the_check_pages_through_every_run_and_only_reads(deploy, monkeypatch):
     with CaptureQueriesContext(connection) as queries:
         assert [row.id for row, _ in stranded_runs()] == sorted(run.id for run in runs)
     assert {query["sql"].split()[0] for query in queries} == {"SELECT"}
+
+
+def test_the_unit_of_an_async_step_that_is_gone_can_be_undone(deploy):
+    def define(**steps):
+        return type("Mailer", (Reactor,), {"__qualname__": "test.<locals>.Mailer", **steps})
+
+    unit = define(mail=async_step(lambda self: None))().run().results["mail"]
+    define(other=step(lambda self: None))().run()
+    assert drained(unit).status == "blocked"
+    assert unit.undo().status == "undone"

@@ -97,8 +97,9 @@ class Elements:
         return answer
 
     def roll_back(self, element: Element, scope: Scope, following: Element | None = None) -> Answer:
-        is_whole = following and self._is_seamless and element.status == ElementStatus.SUCCEEDED
-        scope.sequel = partial(self._lead_back_into, following, element) if is_whole else None
+        scope.sequel = None
+        if following and self._is_seamless and element.status == ElementStatus.SUCCEEDED:
+            scope.sequel = partial(self._lead_back_into, following, element)
         answer = walk.roll_back(scope)
         if isinstance(answer, Wait):
             return answer
