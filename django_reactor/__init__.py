@@ -36,6 +36,7 @@ from django_reactor.errors import (
     WaitTimeout,
 )
 from django_reactor.propagators import Propagator
+from django_reactor.state.steps import StepProgress
 from django_reactor.statuses import Status
 from django_reactor.storage.maps.results import MapResults
 
@@ -75,6 +76,7 @@ __all__ = [
     "Snooze",
     "Status",
     "Step",
+    "StepProgress",
     "TraceEntry",
     "UnstorableValue",
     "WaitTimeout",

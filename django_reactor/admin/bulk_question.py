@@ -2,9 +2,11 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from typing import cast
 
 from django.contrib import messages
 from django.contrib.admin.options import IncorrectLookupParameters
+from django.db.models import Q
 from django.http import HttpResponse, HttpResponseRedirect
 from django.utils.translation import gettext as _
 from django.utils.translation import ngettext
@@ -30,17 +32,16 @@ def ask(visit: Visit, action: Action) -> HttpResponse:
     if consent := Consent.of(visit.request):
         return _start(visit, action, consent, back)
     try:
-        listing = visit.admin.get_changelist_instance(visit.request)
+        listing = cast(changelist.RunList, visit.admin.get_changelist_instance(visit.request))
     except IncorrectLookupParameters:
         return HttpResponseRedirect(back)
     if not changelist.is_narrowed(listing):
         visit.say(messages.ERROR, _("Filter the list first. This acts on all the runs that match."))
         return HttpResponseRedirect(back)
-    matching = listing.queryset.exclude(reactor=bulk.NAME)
-    eligible = matching.filter(action.applies_to)
-    found = search.newest(eligible.defer(None).only(*_COLUMNS), MAX_RUNS + 1)
+    matching = listing.runs.where(~Q(reactor=bulk.NAME))
+    found = list(matching.where(action.applies_to).first(MAX_RUNS + 1).defer(None).only(*_COLUMNS))
     runs = [run for run in found[:MAX_RUNS] if visit.may(action.permission, run)]
-    left_alone = changelist.count(matching.exclude(action.applies_to))
+    left_alone = changelist.count(matching.where(~action.applies_to))
     groups = Counter((x.reactor, x.status, x.rollback_failed, action.calls_hooks(x)) for x in runs)
     title = ngettext("%(action)s %(count)s run?", "%(action)s %(count)s runs?", len(runs))
     return visit.render(
@@ -55,6 +56,7 @@ def ask(visit: Visit, action: Action) -> HttpResponse:
         left_alone=left_alone and changelist.capped(left_alone),
         forbidden=len(found[:MAX_RUNS]) - len(runs),
         has_more=len(found) > MAX_RUNS,
+        cut_off_at=listing.cut_off_at,
         no_worker=staffing.warning(visit.without_workers({run.queue for run in runs})),
         consent=Consent.to({run.id: action.stamp(run) for run in runs}),
         back=back,

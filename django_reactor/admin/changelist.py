@@ -1,7 +1,7 @@
 """The list of runs: its filters, and pages that cost the same however many runs there are."""
 
-from collections.abc import Iterator
-from datetime import timedelta
+from collections.abc import Iterator, Sequence
+from datetime import datetime, timedelta
 from typing import Any
 from uuid import UUID
 
@@ -14,31 +14,33 @@ from django.utils.text import capfirst
 from django.utils.translation import gettext_lazy as _
 
 from django_reactor.admin import markup
+from django_reactor.admin.outage_form import OutageForm
 from django_reactor.admin.visit import Visit
 from django_reactor.client import bulk
 from django_reactor.definition import registry
-from django_reactor.inspection import search
+from django_reactor.inspection import hints, outages, search
 from django_reactor.inspection.hindsight import Hindsight
 from django_reactor.inspection.report import Report
-from django_reactor.inspection.search import Runs
+from django_reactor.inspection.search import Listing, Runs
 from django_reactor.models import Execution
 from django_reactor.statuses import Kind, Status
 
 #: Counting stops here, and so does "select all".
 MAX_COUNT = 500
 BEFORE = "before"
+_TYPED = (*OutageForm.base_fields,)
 
 
 class _Filter(SimpleListFilter):
-    def queryset(self, request: HttpRequest, queryset: Runs) -> Runs:
-        if not (value := self.value()):
-            return queryset
-        if value not in dict(self.lookup_choices):
-            raise IncorrectLookupParameters
-        return self.narrow(queryset, value)
+    """`RunList` applies it, since it must know which index has the runs."""
 
-    def narrow(self, runs: Runs, value: str) -> Runs:
-        return runs.filter(**{str(self.parameter_name): value})
+    def queryset(self, request: HttpRequest, queryset: Runs) -> Runs:
+        if (value := self.value()) and value not in dict(self.lookup_choices):
+            raise IncorrectLookupParameters
+        return queryset
+
+    def narrow(self, runs: Listing, value: str) -> Listing:
+        raise NotImplementedError
 
 
 class StatusFilter(_Filter):
@@ -47,6 +49,9 @@ class StatusFilter(_Filter):
     def lookups(self, request: HttpRequest, model_admin: Any) -> Any:
         return [(value, capfirst(label)) for value, label in Status.choices]
 
+    def narrow(self, runs: Listing, value: str) -> Listing:
+        return runs.with_status([value])
+
 
 class RollbackFilter(_Filter):
     title, parameter_name = _("rollback"), "rollback"
@@ -54,8 +59,8 @@ class RollbackFilter(_Filter):
     def lookups(self, request: HttpRequest, model_admin: Any) -> Any:
         return [("failed", _("Has failed hooks"))]
 
-    def narrow(self, runs: Runs, value: str) -> Runs:
-        return search.with_failed_rollback(runs)
+    def narrow(self, runs: Listing, value: str) -> Listing:
+        return runs.with_failed_hooks()
 
 
 class WorkerFilter(_Filter):
@@ -65,7 +70,7 @@ class WorkerFilter(_Filter):
         self._visit = Visit(model_admin, request)
         return [("none", _("Stalled, for want of one"))]
 
-    def narrow(self, runs: Runs, value: str) -> Runs:
+    def narrow(self, runs: Listing, value: str) -> Listing:
         return search.stalled(runs, self._visit.unserved)
 
 
@@ -75,8 +80,8 @@ class AgeFilter(_Filter):
     def lookups(self, request: HttpRequest, model_admin: Any) -> Any:
         return [("1", _("Past hour")), ("24", _("Past 24 hours")), ("168", _("Past 7 days"))]
 
-    def narrow(self, runs: Runs, value: str) -> Runs:
-        return search.since(runs, timezone.now() - timedelta(hours=int(value)))
+    def narrow(self, runs: Listing, value: str) -> Listing:
+        return runs.since(timezone.now() - timedelta(hours=int(value)))
 
 
 class UnitsFilter(SimpleListFilter):
@@ -104,31 +109,59 @@ class ReactorFilter(_Filter):
         plans = (x for x in registry.all_plans() if x.reactor is not bulk.BulkElement)
         return [(x, x) for x in sorted({*asked, *(plan.name for plan in plans)})]
 
+    def narrow(self, runs: Listing, value: str) -> Listing:
+        return runs.of_reactor(value)
+
 
 class RunList(ChangeList):
     """Pages by id rather than by offset, and never counts past `MAX_COUNT`."""
 
+    #: If a search by cause did not look at every run, where it stopped.
+    cut_off_at: datetime | None = None
+
     def get_filters_params(self, params: Any = None) -> Any:
-        return {k: v for k, v in super().get_filters_params(params).items() if k != BEFORE}
+        given = super().get_filters_params(params)
+        return {k: v for k, v in given.items() if k not in (BEFORE, *_TYPED)}
+
+    def get_queryset(self, request: HttpRequest, exclude_parameters: Any = None) -> Runs:
+        text, self.query = self.query, ""
+        runs = Listing(super().get_queryset(request, exclude_parameters))
+        self.query, self.form = text, OutageForm(request.GET)
+        for spec in self.filter_specs:
+            if isinstance(spec, _Filter) and (value := spec.value()):
+                runs = spec.narrow(runs, value)
+        if text.strip():
+            runs = search.matching(runs, text.strip())
+        self.runs = self._isolated(runs)
+        return self.runs.queryset
+
+    def _isolated(self, runs: Listing) -> Listing:
+        if not self.form.is_valid():
+            return runs.with_status(())
+        since, until, step, exception = map(self.form.cleaned_data.__getitem__, _TYPED)
+        runs = runs.between(since, until)
+        if step or exception:
+            survey = outages.Survey(runs)
+            runs, self.cut_off_at = survey.caused_by(step, exception), survey.cut_off_at
+        return runs
 
     def get_results(self, request: HttpRequest) -> None:
         # A link that changes a filter starts again from the newest.
         self.filter_params.pop(BEFORE, None)
-        runs, size = self.queryset, self.list_per_page
+        runs, size = self.runs, self.list_per_page
         if before := self.params.pop(BEFORE, None):
             try:
-                runs = runs.filter(id__lt=UUID(before))
+                runs = runs.bounded("lt", UUID(before))
             except ValueError:
                 raise IncorrectLookupParameters from None
-        found = search.newest(runs, size + 1, one_status="status" in self.params)
+        found = list(hints.added_to(runs.first(size + 1)))
         self.result_list = found[:size]
-        hindsight, visit = Hindsight(self.result_list), Visit(self.model_admin, request)
-        fan_outs = search.with_stalled_lanes(self.result_list, visit.unserved)
-        for run in self.result_list:
-            vars(run)["report"] = Report(run, hindsight, visit.unserved, run.id in fan_outs)
+        for report in reports_of(Visit(self.model_admin, request), self.result_list):
+            vars(report.run)["report"] = report
+        self._describe_the_search()
         self.newest_link = self.get_query_string() if before else None
         self.older_link = found[size:] and self.get_query_string({BEFORE: str(found[size - 1].id)})
-        self.matching = count(self.queryset)
+        self.matching = count(self.runs)
         self.matching_label = capped(self.matching)
         self.uncounted = self.matching > MAX_COUNT
         self.result_count = len(self.result_list) if self.uncounted else self.matching
@@ -138,6 +171,20 @@ class RunList(ChangeList):
         self.show_admin_actions = True
         self.bulk_query = self.get_query_string() if is_narrowed(self) and self.matching else ""
 
+    def _describe_the_search(self) -> None:
+        self.is_indexing = bool(self.query.strip()) and search.is_behind()
+        self.other_params = [(k, v) for k, v in self.params.items() if k not in _TYPED]
+        self.unnarrowed_link = self.get_query_string(dict.fromkeys(_TYPED))
+        self.most_surveyed = markup.number(outages.MAX_RUNS)
+        until = self.cut_off_at and self.cut_off_at.replace(tzinfo=None).isoformat()
+        self.earlier_link = self.get_query_string({"until": until}) if until else ""
+
+
+def reports_of(visit: Visit, runs: Sequence[Execution]) -> list[Report]:
+    """With a few queries for all of them."""
+    hindsight, fan_outs = Hindsight(runs), search.with_stalled_lanes(runs, visit.unserved)
+    return [Report(run, hindsight, visit.unserved, run.id in fan_outs) for run in runs]
+
 
 def report_of(row: Execution) -> Report:
     return vars(row).get("report") or Report(row)
@@ -145,12 +192,12 @@ def report_of(row: Execution) -> Report:
 
 def is_narrowed(listing: ChangeList) -> bool:
     """Whether a search or a filter leaves some runs out."""
-    filters = listing.get_filters_params().keys() - {UnitsFilter.parameter_name}
-    return bool(listing.query.strip() or any(listing.params.get(name) for name in filters))
+    filters = {*listing.get_filters_params(), *_TYPED} - {UnitsFilter.parameter_name}
+    return bool(listing.query.strip() or any(listing.params.get(x, "").strip() for x in filters))
 
 
-def count(runs: Runs) -> int:
-    return runs.order_by().values("id")[: MAX_COUNT + 1].count()
+def count(runs: Listing) -> int:
+    return runs.count(MAX_COUNT + 1)
 
 
 def capped(number: int) -> str:

@@ -1,7 +1,7 @@
 """The `ModelAdmin` of runs: its columns, permissions and addresses."""
 
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
 from typing import TYPE_CHECKING, Any
 
 from django.conf import settings
@@ -78,7 +78,9 @@ class ExecutionAdmin(_ModelAdmin):
     sortable_by = ()
     show_facets = admin.ShowFacets.NEVER
     search_fields = ("id",)
-    search_help_text = _("An id or its beginning, a whole key, or a whole correlation id.")
+    search_help_text = _(
+        "What it is about, as in Order 1006 or an email address. Or an id, key or correlation id."
+    )
     change_list_template = "django_reactor/admin/list.html"
 
     actions = ("undo", "dismiss", "recover", "wake", "halt", "delete_selected")
@@ -115,9 +117,11 @@ class ExecutionAdmin(_ModelAdmin):
     @admin.display(description=_("run"))
     def run(self, run: Execution) -> str:
         note = _("async unit") if run.kind == Kind.UNIT else Truncator(run.key).chars(32)
+        about = ", ".join(Truncator(x).chars(40) for x in changelist.report_of(run).about)
         return format_html(
-            '{}<span class="reactor-sub"><code>{}</code> {}</span>',
-            *(markup.path(run.reactor), markup.short_id(run.id), note),
+            '{} <span class="reactor-about">{}</span> '
+            '<span class="reactor-sub"><code>{}</code> {}</span>',
+            *(markup.path(run.reactor), about, markup.short_id(run.id), note),
         )
 
     @admin.display(description=_("status"))
@@ -152,7 +156,7 @@ class ExecutionAdmin(_ModelAdmin):
         self, request: HttpRequest, queryset: Runs, search_term: str
     ) -> tuple[Runs, bool]:
         text = search_term.strip()
-        return search.matching(queryset, text) if text else queryset, False
+        return search.matching(search.Listing(queryset), text).queryset if text else queryset, False
 
     def changelist_view(self, request: HttpRequest, extra_context: Any = None) -> HttpResponse:
         visit = Visit(self, request)
@@ -162,6 +166,7 @@ class ExecutionAdmin(_ModelAdmin):
         context = {
             "title": _("Runs"),
             "attention": partial(attention.cards, visit),
+            "causes": cache(partial(attention.causes, visit)),
             "in_bulk": [(action, visit.url(f"{action.name}_all")) for action in in_bulk],
             **nonce_context(request),
         }

@@ -29,6 +29,7 @@ from django_reactor.state.causes import Cause
 from django_reactor.statuses import FINISHED, Status
 
 ELEMENTS_PER_PAGE = 50
+_FAILED_ELEMENTS = 5
 _Elements = QuerySet[ElementOutcome]
 
 
@@ -56,6 +57,8 @@ def run_page(visit: Visit, run: Execution) -> HttpResponse:
         failure_data=_data(report.cause, values),
         failed_hooks=report.failed_hooks[:MAX_ITEMS],
         more_failed_hooks=len(report.failed_hooks) > MAX_ITEMS,
+        failed_elements=[] if report.cause else report.failed_elements[:_FAILED_ELEMENTS],
+        more_failed_elements=not report.cause and report.failed_elements[_FAILED_ELEMENTS:],
         units=[(unit, markup.run_badges(unit)) for unit in report.units[:MAX_ITEMS]],
         more_units=len(report.units) > MAX_ITEMS,
     )
@@ -174,8 +177,16 @@ def _journal(excerpt: Excerpt, values: ValueRenderer) -> dict[str, Any]:
         "code_is_gone": excerpt.plan is None,
         "timeline": history,
         "spans": drawing.spans(history.events),
-        "results": [(path, values.html(tree)) for path, tree in excerpt.results.items()],
+        "results": _results(excerpt, values),
+        "reporting": excerpt.reporting,
     }
+
+
+def _results(excerpt: Excerpt, values: ValueRenderer) -> list[tuple[str, object]]:
+    if values.in_full:
+        return [(path, values.html(tree)) for path, tree in excerpt.results.items()]
+    modest = excerpt.modest_results.items()
+    return [(path, values.of_text(text) if text else values.unread()) for path, text in modest]
 
 
 def _pending(visit: Visit, run: Execution, interrupts: list[Interrupt]) -> dict[str, Any]:

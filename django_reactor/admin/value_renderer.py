@@ -54,6 +54,7 @@ class ValueRenderer:
     """The values of one page, whose rows are then looked up with one query for each model."""
 
     def __init__(self, site: AdminSite, run: Execution, *, in_full: bool = False) -> None:
+        self.in_full = in_full
         self._room = _IN_FULL if in_full else _ABRIDGED
         #: The page that has the next value in full.
         self._whole = ""
@@ -68,6 +69,10 @@ class ValueRenderer:
 
     def of_text(self, stored: str, page: str = "") -> SafeString | Deferred | str:
         return self.html(codec.loads(stored), page) if stored else ""
+
+    def unread(self) -> SafeString:
+        self._whole = "?full=1"
+        return self._more(_("a large value"))
 
     def _part(
         self, value: Any, references: dict[str, codec.Tree] | None, depth: int

@@ -14,7 +14,7 @@ from django.utils.translation import gettext as _
 
 from django_reactor.admin import markup
 from django_reactor.client import upkeep
-from django_reactor.inspection import search
+from django_reactor.inspection import hints, search
 from django_reactor.inspection.fleet import Fleet, live_workers, survey
 from django_reactor.models import Execution
 
@@ -68,7 +68,7 @@ class Visit:
     def viewable_run(self, run_id: object) -> Execution:
         self.require("view")
         upkeep.rescue_lost_callers()
-        runs = self.runs.defer(None)
+        runs = hints.added_to(self.runs.defer(None))
         found = list(runs.filter(search.with_id_prefix(str(run_id)))[:2])
         if len(found) != 1:
             raise Http404(_("No run has this id. It may have been pruned."))

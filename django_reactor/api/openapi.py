@@ -85,7 +85,7 @@ class ReactorSchema(AutoSchema):
     def get_response_serializers(self) -> Any:
         if self.method == "POST":
             return {202: self.view.run_serializer_class, **_ERRORS, **_POST_ERRORS}
-        many = self.view.operation != "retrieve"
+        many = self.view.operation not in ("retrieve", "progress")
         return {200: self.view.get_serializer(many=many), **_ERRORS}
 
     def _map_serializer_field(self, *args: Any, **kwargs: Any) -> Any:

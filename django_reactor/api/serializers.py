@@ -1,20 +1,23 @@
 """What is served and what is accepted. The instance of a run's serializer is a `Run`."""
 
 import json
-from typing import Any
+from typing import Any, get_args
 from uuid import UUID
 
 from rest_framework import serializers
 from rest_framework.exceptions import ParseError
+from rest_framework.fields import SkipField
 
 from django_reactor import codec
 from django_reactor.api.parsers import BoundedJSONParser
 from django_reactor.client.run import Run
 from django_reactor.definition.plan import Plan
 from django_reactor.errors import suggest
+from django_reactor.inspection import steps
 from django_reactor.inspection.json_schema import is_secret, shape_of
-from django_reactor.inspection.report import Report
+from django_reactor.inspection.report import MAX_ITEMS, FailedElement, Report
 from django_reactor.models import ElementOutcome, StepRecord
+from django_reactor.state.steps import Standing, StepProgress
 from django_reactor.statuses import ElementStatus, Kind, Status, StepStatus
 
 RUN_KINDS = (Kind.RUN.value, Kind.UNIT.value)
@@ -50,6 +53,13 @@ class RunValueField(StoredValueField):
                 break
             values.append(super().to_representation(text))
         return {"map": map_id, "count": rows.count(), "values": values}
+
+
+class NumberField(serializers.FloatField):
+    """A whole number stays one."""
+
+    def to_representation(self, value: Any) -> Any:
+        return value
 
 
 class PayloadField(serializers.JSONField):
@@ -116,6 +126,63 @@ class RollbackFailureSerializer(serializers.Serializer[Any]):
         ref_name = "ReactorRollbackFailure"
 
 
+class StepProgressSerializer(serializers.Serializer[StepProgress]):
+    """One construct of a run, whether or not it has been reached."""
+
+    path = serializers.CharField()
+    status = serializers.CharField(help_text=", ".join(get_args(Standing)))
+    done = NumberField(allow_null=True)
+    total = NumberField(allow_null=True)
+    failed = serializers.IntegerField()
+    note = serializers.CharField(allow_blank=True)
+    steps = serializers.SerializerMethodField()
+
+    class Meta:
+        ref_name = "ReactorStepProgress"
+
+    def get_steps(self, step: StepProgress) -> list[dict[str, Any]]:
+        """Those of its child, in the same form."""
+        return [self.to_representation(inner) for inner in step.steps]
+
+
+class FailedElementSerializer(serializers.Serializer[FailedElement]):
+    path = serializers.CharField()
+    failure = FailureSerializer(allow_null=True)
+
+    class Meta:
+        ref_name = "ReactorFailedElement"
+
+
+class StepsField(serializers.ListField):
+    def get_attribute(self, instance: Report) -> Any:
+        return steps.of_excerpt(instance.excerpt)
+
+
+class FailedElementsField(serializers.ListField):
+    def get_attribute(self, instance: Report) -> Any:
+        return instance.failed_elements[:MAX_ITEMS]
+
+
+class ProgressSerializer(serializers.Serializer[Report]):
+    """How far a run has come."""
+
+    status = serializers.ChoiceField(Status.values, source="run.status")
+    steps = StepsField(child=StepProgressSerializer())
+    failed_elements = FailedElementsField(child=FailedElementSerializer())
+
+    class Meta:
+        ref_name = "ReactorProgress"
+
+
+class AboutField(serializers.ListField):
+    """It is served only where the view has put it in the context."""
+
+    def get_attribute(self, instance: Run) -> Any:
+        if "about" not in self.context:
+            raise SkipField
+        return self.context["about"][instance.id]
+
+
 class RunSerializer(serializers.Serializer[Run]):
     """Someone who may act on a run but not read it gets only the required fields."""
 
@@ -129,6 +196,7 @@ class RunSerializer(serializers.Serializer[Run]):
     finished_at = serializers.DateTimeField(
         source="execution.finished_at", allow_null=True, required=False
     )
+    about = AboutField(child=serializers.CharField(), required=False)
 
     class Meta:
         ref_name = "ReactorRun"

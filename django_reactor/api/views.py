@@ -1,6 +1,6 @@
 """The endpoints. Give subclasses of these viewsets to `routing.routes`."""
 
-from collections.abc import Callable
+from collections.abc import Sequence
 from typing import Any
 from uuid import UUID
 
@@ -20,14 +20,17 @@ from django_reactor.client.reactor import Reactor
 from django_reactor.client.run import Run
 from django_reactor.definition.plan import Plan
 from django_reactor.errors import InputError
+from django_reactor.inspection import about, hints
 from django_reactor.inspection.json_schema import shape_of
+from django_reactor.inspection.report import Report
 from django_reactor.models import ElementOutcome, Execution, Interrupt, StepRecord
 
 #: Each with its method.
 ACTIONS = {
-    **dict.fromkeys(("steps", "elements"), "get"),
+    **dict.fromkeys(("progress", "steps", "elements"), "get"),
     **dict.fromkeys(("resume", "undo", "dismiss", "halt", "wake"), "post"),
 }
+_FOR_STARTERS = ("retrieve", "progress")
 _PERMISSIONS = {"steps": "view", "elements": "view", "dismiss": "undo", "wake": "resume"}
 
 
@@ -93,6 +96,7 @@ class RunViewSet(BaseViewSet):
     lookup_field = "id"
     serializer_classes: dict[str, type[BaseSerializer[Any]]] = {
         "retrieve": serializers.RunDetailSerializer,
+        "progress": serializers.ProgressSerializer,
         "steps": serializers.StepSerializer,
         "elements": serializers.ElementSerializer,
         "resume": serializers.ResumeSerializer,
@@ -126,7 +130,7 @@ class RunViewSet(BaseViewSet):
     def check_permissions(self, request: Request) -> None:
         super().check_permissions(request)
         # Who may resume depends on the interrupt, which only the body names.
-        if self.operation in ("list", "retrieve", "resume"):
+        if self.operation in ("list", *_FOR_STARTERS, "resume"):
             allowed = access.signed_in(request) or self.operation == "resume"
         else:
             verb = _PERMISSIONS.get(self.operation, self.operation)
@@ -147,7 +151,7 @@ class RunViewSet(BaseViewSet):
         for action in ACTIONS:
             verb = _PERMISSIONS.get(action, action)
             # An interrupt may have permissions of its own.
-            if action == "resume" or access.has_permission(self.request, verb):
+            if action in ("resume", *_FOR_STARTERS) or access.has_permission(self.request, verb):
                 links[action.capitalize()] = self.link(f"run-{action}", id=self.kwargs["id"])
         return links
 
@@ -160,7 +164,7 @@ class RunViewSet(BaseViewSet):
 
     def get_object(self) -> Execution:
         run = self.get_queryset().filter(id=self.run_id).first()
-        if not run or (self.operation == "retrieve" and not access.may_see(self.request, run)):
+        if not run or (self.operation in _FOR_STARTERS and not access.may_see(self.request, run)):
             raise NotFound("There is no such run.")
         self.check_object_permissions(self.request, run)
         return run
@@ -174,14 +178,27 @@ class RunViewSet(BaseViewSet):
         if not access.has_permission(request, "view"):
             starter = access.starter(request)
             runs = runs.filter(started_by=starter) if starter else runs.none()
-        return self._page(runs, lambda row: Run(row.id, row))
+        page = self._rows(runs)
+        context = {**self.get_serializer_context()}
+        if access.has_permission(request, "view"):
+            context["about"] = about.labels(page)
+        found = (Run(row.id, row) for row in page)
+        return self.get_paginated_response(
+            self.get_serializer(found, many=True, context=context).data
+        )
 
     def retrieve(self, request: Request, **kwargs: Any) -> Response:
         """One run."""
-        row, in_full = self.get_object(), access.has_permission(request, "view")
-        row = operations.get(row.id) if operations.rescue_if_lapsed(row) else row
+        row, in_full = self._as_it_stands(), access.has_permission(request, "view")
         serializer = self.get_serializer_class() if in_full else self.run_serializer_class
-        return Response(serializer(Run(row.id, row), context=self.get_serializer_context()).data)
+        context = {**self.get_serializer_context()}
+        if in_full:
+            context["about"] = about.labels([row])
+        return Response(serializer(Run(row.id, row), context=context).data)
+
+    def progress(self, request: Request, **kwargs: Any) -> Response:
+        """How far a run has come, with the first elements that have failed."""
+        return Response(self.get_serializer(Report(self._as_it_stands())).data)
 
     def steps(self, request: Request, **kwargs: Any) -> Response:
         """A run's attempts and hooks, oldest first."""
@@ -226,6 +243,10 @@ class RunViewSet(BaseViewSet):
         """End the run's present sleeps, snoozes and retry delays now."""
         return self._answer(Run(self.get_object().id).wake())
 
+    def _as_it_stands(self) -> Execution:
+        row = self.get_object()
+        return operations.get(row.id) if operations.rescue_if_lapsed(row) else row
+
     def _answer(self, run: Run) -> Response:
         return self.accepted(run, status_only=not access.may_see(self.request, run.execution))
 
@@ -246,7 +267,17 @@ class RunViewSet(BaseViewSet):
         row = self.get_object()
         return row, interrupt or payloads.pending(row, path)
 
-    def _page(self, rows: QuerySet[Any], wrap: Callable[[Any], Any] = lambda row: row) -> Response:
+    def _page(self, rows: QuerySet[Any]) -> Response:
+        return self.get_paginated_response(self.get_serializer(self._rows(rows), many=True).data)
+
+    def _rows(self, rows: QuerySet[Any]) -> Sequence[Any]:
         wanted = self.filter_classes[self.operation](data=self.request.query_params)
-        page = self.paginate_queryset(self.filter_queryset(wanted.narrow(rows))) or ()
-        return self.get_paginated_response(self.get_serializer(map(wrap, page), many=True).data)
+        rows, pages = self.filter_queryset(wanted.narrow(rows)), self.paginator
+        if isinstance(wanted, listing.RunFilter):
+            runs = wanted.listing(rows)
+            if isinstance(pages, listing.RunPages):
+                rows = pages.within_reach(runs, self.request, self)
+            else:
+                rows = runs.queryset
+            rows = hints.added_to(rows)
+        return self.paginate_queryset(rows) or ()

@@ -11,11 +11,12 @@ from uuid import UUID
 from typing_extensions import TypeVar
 
 from django_reactor import codec
-from django_reactor.client import operations, payloads, undoing
+from django_reactor.client import finding, operations, payloads, undoing
 from django_reactor.client.async_twins import awaiting
 from django_reactor.codec import failures
 from django_reactor.definition import paths
 from django_reactor.definition.durations import Duration, optional_seconds, overdue_as_zero, seconds
+from django_reactor.definition.limits import Key
 from django_reactor.definition.outcomes import Failure, RollbackFailure
 from django_reactor.engine import deploys
 from django_reactor.engine.unit_results import UNIT
@@ -23,6 +24,7 @@ from django_reactor.errors import InputError, InvalidState
 from django_reactor.offloop import off_loop
 from django_reactor.state import causes, rules
 from django_reactor.state.record import Record
+from django_reactor.state.steps import StepProgress
 from django_reactor.statuses import FINISHED, Status
 from django_reactor.storage.db import database
 from django_reactor.storage.runs import failed_hooks, queries
@@ -167,6 +169,14 @@ class Run(Generic[T]):
         """Every attempt and hook in order, with any that is running now at the end."""
         return [TraceEntry(*attempt) for attempt in queries.attempts(self.id)]
 
+    @_lazily
+    def steps(self) -> list[StepProgress]:
+        """Its top-level constructs in order, those to come included."""
+        # These need the models, and this module is imported before they are ready.
+        from django_reactor.inspection import excerpt, steps
+
+        return steps.of_excerpt(excerpt.Excerpt(self._row))
+
     @property
     def reason(self) -> str:
         """Why it was halted or undone, or is blocked."""
@@ -181,6 +191,21 @@ class Run(Generic[T]):
     def get(cls, id: UUID | str) -> "Run[Any]":
         row = operations.look_at(id)
         return Run(row.id, row)
+
+    @classmethod
+    def find(
+        cls,
+        about: object = None,
+        *,
+        reactor: type | str | None = None,
+        status: str | Iterable[str] | None = None,
+        key: Key | None = None,
+        since: datetime | None = None,
+        until: datetime | None = None,
+    ) -> "finding.Found[Run[Any]]":
+        """The runs that match, newest first. `about` is a model instance, or a text in any case."""
+        listing = finding.prepared(about, reactor, status, key, since, until)
+        return finding.Found(listing, lambda row: Run(row.id, row))
 
     @classmethod
     def deliver(
@@ -254,6 +279,20 @@ class Run(Generic[T]):
     @classmethod
     async def aget(cls, id: UUID | str) -> "Run[Any]":
         return await awaiting(partial(cls.get, id))
+
+    @classmethod
+    def afind(
+        cls,
+        about: object = None,
+        *,
+        reactor: type | str | None = None,
+        status: str | Iterable[str] | None = None,
+        key: Key | None = None,
+        since: datetime | None = None,
+        until: datetime | None = None,
+    ) -> "finding.Found[Run[Any]]":
+        """The same as `find`, whose result can be awaited or used in `async for`."""
+        return cls.find(about, reactor=reactor, status=status, key=key, since=since, until=until)
 
     @classmethod
     async def adeliver(

@@ -1,8 +1,8 @@
-"""What an operator does to keep the tables in order: rescue, prune and rekey."""
+"""What an operator does to keep the tables in order: rescue, prune, index and rekey."""
 
 from django_reactor.models import Execution
 from django_reactor.storage.db import database
-from django_reactor.storage.runs import rekeying, rescue, retention
+from django_reactor.storage.runs import backfill, rekeying, rescue, retention
 
 
 def rescue_lost_callers() -> None:
@@ -16,6 +16,10 @@ def rescue_lost_callers() -> None:
 
 def prune(older_than: float, *, dry_run: bool) -> int:
     return retention.prunable(older_than) if dry_run else retention.prune(older_than)
+
+
+def index_older_runs() -> int:
+    return sum(iter(backfill.advance, 0))
 
 
 def rekey(patience: float) -> rekeying.Result:

@@ -3,10 +3,14 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
+from decimal import Decimal
+from numbers import Real
 from typing import Any
 from uuid import UUID, uuid4, uuid5
 
 from django.utils import timezone
+
+_LARGEST = 1e300
 
 
 @dataclass(slots=True)
@@ -23,6 +27,15 @@ class Context:
     inputs: Mapping[str, Any] = field(default_factory=dict, repr=False)
     results: Mapping[str, Any] = field(default_factory=dict, repr=False)
     _is_cancelled: Callable[[], bool] = field(default=bool, repr=False, compare=False)
+    _report: Callable[[float | None, float | None, str], None] | None = field(
+        default=None, repr=False, compare=False
+    )
+
+    def report(self, done: float | None = None, total: float | None = None, note: str = "") -> None:
+        """Say how far this body has come. A number that is left out stays as it was."""
+        numbers = _checked(done, "done"), _checked(total, "total")
+        if self._report:
+            self._report(*numbers, str(note or ""))
 
     @property
     def cancelled(self) -> bool:
@@ -40,3 +53,13 @@ class Context:
         if self.action == "run":
             return self.step_key
         return str(uuid5(self.run_id, f"{self.action}:{self.path}"))
+
+
+def _checked(number: object, name: str) -> float | None:
+    if number is None:
+        return None
+    if not isinstance(number, int | float | Decimal | Real):
+        raise TypeError(f"report() takes a number for {name}, not a {type(number).__name__}.")
+    if not 0 <= (checked := float(number)) < _LARGEST:
+        raise ValueError(f"report() takes a finite number from 0 for {name}, not {number}.")
+    return checked

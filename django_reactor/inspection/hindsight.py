@@ -7,6 +7,7 @@ from uuid import UUID
 
 from django.db.models import Case, F, Max, Min, Q, QuerySet, When
 
+from django_reactor.inspection.about import labels
 from django_reactor.inspection.excerpt import read
 from django_reactor.models import Execution, StepRecord
 from django_reactor.state import causes
@@ -37,6 +38,10 @@ class Hindsight:
     def failed_hook(self, run: Execution) -> Record | None:
         """The first that is outstanding."""
         return self._failed_hooks.get(run.id) if run.rollback_failed else None
+
+    @cached_property
+    def about(self) -> dict[UUID, list[str]]:
+        return labels(self._runs)
 
     @cached_property
     def _last_activities(self) -> dict[UUID, datetime]:

@@ -17,12 +17,12 @@ from django_reactor.definition.backtrace import Frame, Link
 from django_reactor.inspection import search, words
 from django_reactor.inspection.excerpt import Excerpt
 from django_reactor.inspection.hindsight import Hindsight
-from django_reactor.models import Execution, Interrupt
+from django_reactor.models import ElementOutcome, Execution, Interrupt
 from django_reactor.state import causes, parts, rules
 from django_reactor.state.causes import Cause
 from django_reactor.state.history import RUN
 from django_reactor.state.record import flights_in
-from django_reactor.statuses import FINISHED, Kind, Request, Status
+from django_reactor.statuses import FINISHED, ElementStatus, Kind, Request, Status
 from django_reactor.storage.db import clock
 from django_reactor.storage.interrupts import interrupts
 from django_reactor.storage.maps import lanes
@@ -44,6 +44,17 @@ class FailedHook:
     path: str
     action: str
     cause: Cause | None
+
+
+@dataclass(frozen=True, slots=True)
+class FailedElement:
+    id: int
+    path: str
+    failure: str
+
+    @property
+    def cause(self) -> Cause | None:
+        return Cause.of(self.failure)
 
 
 @dataclass
@@ -71,6 +82,11 @@ class Report:
     @cached_property
     def cause(self) -> Cause | None:
         return Cause.of(self.explanation)
+
+    @property
+    def about(self) -> list[str]:
+        """The first few rows and texts that it is about."""
+        return self._hindsight.about[self.run.id]
 
     @property
     def is_about_a_crash(self) -> bool:
@@ -188,6 +204,19 @@ class Report:
             FailedHook(pk, record.path.removesuffix("."), record.action, Cause.of(record.failure))
             for pk, record in failed_hooks.outstanding(self.run, "element_id", MAX_ITEMS + 1)
         ]
+
+    @cached_property
+    def failed_elements(self) -> list[FailedElement]:
+        """Also while their map is still going."""
+        failing = [x for x in self.excerpt.maps.values() if x.counts[ElementStatus.FAILED]]
+        found: list[FailedElement] = []
+        for progress in failing:
+            rows = ElementOutcome.objects.filter(
+                map_id=progress.map_id, status=ElementStatus.FAILED
+            ).order_by("index")
+            first = rows.values_list("id", "index", "failure")[: MAX_ITEMS + 1 - len(found)]
+            found += (FailedElement(pk, f"{progress.path}[{n}]", text) for pk, n, text in first)
+        return found
 
     @cached_property
     def interrupts(self) -> list[Interrupt]:

@@ -2,6 +2,7 @@
 
 import logging
 import threading
+import time
 from collections.abc import Sequence
 
 from django.db import connections
@@ -9,7 +10,7 @@ from django.db import connections
 from django_reactor.conf import config
 from django_reactor.engine.limits.patrol import Patrol
 from django_reactor.storage.db.health import refresh_connections
-from django_reactor.storage.runs import retention
+from django_reactor.storage.runs import backfill, retention
 from django_reactor.storage.runs.rescue import Rescuer
 from django_reactor.storage.scheduling import claims
 from django_reactor.worker.jobs import notify_due
@@ -23,6 +24,7 @@ _SHORTEST_TICK = 0.01
 _PATROL_SLICE = 0.05
 _PRUNE_EVERY = 60.0
 _PRUNE_BATCHES = 5
+_INDEX_EVERY = 30.0
 
 
 class Timers:
@@ -60,6 +62,20 @@ class Timers:
             self.found_work = rescuing or patrolling or any(due)
         if self._trouble.ongoing:
             self.until_next_tick, self.found_work = TICK, True  # For all that is known.
+
+
+def keep_indexing(stopping: threading.Event) -> None:
+    """Make the runs of an older release findable, in no more than half of this thread's time."""
+    trouble, pause = Trouble("Indexing the runs of an older release"), 0.0
+    while not stopping.wait(pause):
+        began, indexed = time.monotonic(), 0
+        with trouble.survived():
+            indexed = backfill.advance()
+        if not indexed:
+            connections.close_all()
+        refresh_connections()
+        pause = time.monotonic() - began if indexed else _INDEX_EVERY
+    connections.close_all()
 
 
 def keep_pruning(stopping: threading.Event) -> None:

@@ -10,12 +10,13 @@ from functools import partial
 
 from django.db import connections
 
+from django_reactor.engine import reporter
 from django_reactor.engine.concurrent.seats import GuestSeat
 from django_reactor.storage.db.lifeline import Lifeline
 from django_reactor.worker import stalls
 from django_reactor.worker.activity import Activity
 from django_reactor.worker.dispatcher import Dispatcher
-from django_reactor.worker.maintenance import TICK, Timers, keep_pruning
+from django_reactor.worker.maintenance import TICK, Timers, keep_indexing, keep_pruning
 from django_reactor.worker.options import WorkerOptions
 from django_reactor.worker.presence import Presence
 from django_reactor.worker.queues import open_intake
@@ -65,6 +66,7 @@ class WorkerProcess:
             _start("reports", partial(self._intake.keep_open, finished)),
             timers,
             _start("stalls", partial(self._look_for_stalls, finished)),
+            _start("indexing", partial(keep_indexing, self._stopping)),
             _start("pruning", partial(keep_pruning, self._stopping)),
         ]
         dispatched: Future[None] = Future()
@@ -77,6 +79,7 @@ class WorkerProcess:
             finished.set()
         for helper in helpers:
             helper.join()
+        reporter.finish()
         logger.info("Worker %d has stopped.", os.getpid())
 
     def _dispatch(self, listener: threading.Thread, dispatched: "Future[None]") -> None:

@@ -35,11 +35,6 @@ class Described(OnAccount):
             return [account, account.name, extra, token, f"Bearer {token.get_secret_value()}"]
 
 
-@pytest.fixture
-def account():
-    return Account.objects.create(name="Ada@Example.com")
-
-
 def about(run):
     return [str(x) for x in Subject.objects.filter(execution_id=run.id).order_by("place")]
 

@@ -3,10 +3,15 @@
 import re
 from argparse import SUPPRESS, ArgumentParser, ArgumentTypeError
 from collections.abc import Callable
+from contextlib import suppress
+from datetime import datetime, timedelta
 from typing import Any
 
+from django.conf import settings
 from django.core.management.base import CommandParser
+from django.utils import timezone
 
+from django_reactor.inspection import search
 from django_reactor.management.cli import fleet, schedules, subcommands
 
 _UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 7 * 86400}
@@ -28,6 +33,7 @@ SUBCOMMANDS: dict[str, tuple[Callable[..., None], str]] = {
     "schedules": (schedules.list_or_change, "List the schedules, or pause or start one."),
     "workers": (fleet.list_workers, "List the live workers, and fail if a queue has none."),
     "prune": (subcommands.prune, "Delete old runs that have nothing outstanding."),
+    "index": (subcommands.index, "Make the runs of an older release findable now."),
     "rekey": (
         subcommands.rekey,
         "Encrypt stored secrets again, so that an old SECRET_KEY can go.",
@@ -93,7 +99,14 @@ def add_subcommands(parser: ArgumentParser) -> None:
     flag("show", "--backtrace", "Add the backtrace of what failed or aborted it.")
     add("list", "--status", "Only runs with this status.")
     add("list", "--reactor", "Only runs of this reactor.")
-    add("list", "--search", "An id or its beginning, a key or a correlation id.", metavar="TEXT")
+    add("list", "--search", "What it is about, or an id, key or correlation id.", metavar="TEXT")
+    add(
+        "list", "--since", "Started from then: an age such as 2h, or a date and time.", type=_moment
+    )
+    add("list", "--until", "Started before then.", type=_moment)
+    add("list", "--step", "Only runs that failed at or within this step.", default="")
+    add("list", "--exception", "Only runs that failed with this class.", default="")
+    flag("list", "--causes", "Count the runs that need a person, by cause.")
     flag("list", "--rollback-failed", "Only runs with a hook that failed.")
     flag("list", "--units", "Include async units.")
     add("list", "--limit", "Default: 20.", type=_count, default=20, metavar="N")
@@ -116,6 +129,16 @@ def _duration(text: str) -> float:
     if match is None or (seconds := float(match[1]) * _UNITS[match[2]]) > _CENTURY:
         raise ArgumentTypeError(f"{text!r} is not a duration such as 45s, 10m, 12h, 30d or 2w.")
     return seconds
+
+
+def _moment(text: str) -> datetime:
+    with suppress(ArgumentTypeError):
+        return timezone.now() - timedelta(seconds=_duration(text))
+    with suppress(ValueError):
+        if (moment := datetime.fromisoformat(text)).year in search.YEARS:
+            aware = moment if timezone.is_aware(moment) else timezone.make_aware(moment)
+            return aware if settings.USE_TZ else timezone.make_naive(aware)
+    raise ArgumentTypeError(f"{text!r} is no age such as 2h, and no time such as 2027-01-04T09:00.")
 
 
 def _count(text: str) -> int:

@@ -46,6 +46,10 @@ class Console:
     def line(self, text: str = "") -> None:
         self._write(printable(text))
 
+    def warn(self, text: str) -> None:
+        """Apart from the output, which a script may be reading."""
+        self.errors.write(printable(text), self._style.WARNING)
+
     def heading(self, text: str) -> None:
         self._write(f"\n{self._style.MIGRATE_HEADING(printable(text))}")
 

@@ -8,11 +8,12 @@ from typing import Any
 from django.utils import timezone
 
 from django_reactor import codec
-from django_reactor.inspection import timeline, words
+from django_reactor.inspection import steps, timeline, words
 from django_reactor.inspection.graph import Graph
 from django_reactor.inspection.report import MAX_ITEMS, Report, backtrace, exceptions
 from django_reactor.inspection.rollback import Hook, Rollback
 from django_reactor.management.cli.console import Console, StateCell, shortened
+from django_reactor.state import rules
 from django_reactor.state.causes import Cause
 from django_reactor.statuses import Status
 
@@ -28,6 +29,7 @@ def summary_data(report: Report) -> dict[str, Any]:
         "rollback_failed": run.rollback_failed,
         "step": report.step or None,
         "key": run.key or None,
+        "about": report.about,
         "parent": run.parent_id and str(run.parent_id),
         "created_at": run.created_at.isoformat(),
         "finished_at": run.finished_at and run.finished_at.isoformat(),
@@ -57,6 +59,11 @@ def detail_data(report: Report) -> dict[str, Any]:
         "inputs": {name: codec.plain(tree) for name, tree in report.inputs.items()},
         "results": {path: codec.plain(tree) for path, tree in report.excerpt.results.items()},
         "maps": {path: progress.shares for path, progress in report.excerpt.maps.items()},
+        "steps": [asdict(step) for step in steps.of_excerpt(report.excerpt)],
+        "failed_elements": [
+            {"path": element.path, "failure": _cause_data(element.cause)}
+            for element in report.failed_elements[:MAX_ITEMS]
+        ],
         "early_payloads": report.excerpt.kept_payloads[:MAX_ITEMS],
         "units": [str(unit.id) for unit in report.units[:MAX_ITEMS]],
         "timeline": [
@@ -90,7 +97,8 @@ def summary_row(report: Report) -> tuple[str, ...]:
     run = report.run
     status = StateCell(words.ROLLBACK_FAILED if run.rollback_failed else run.status)
     times = words.age(report.age), words.duration(report.duration)
-    return str(run.id), run.reactor, status, *times, report.step, shortened(report.why, 60)
+    about, why = shortened(", ".join(report.about), 40), shortened(report.why, 60)
+    return str(run.id), run.reactor, status, *times, about, report.step, why
 
 
 def _cause_data(cause: Cause | None) -> dict[str, Any] | None:
@@ -103,6 +111,7 @@ def _cause_data(cause: Cause | None) -> dict[str, Any] | None:
 def print_outcome(console: Console, report: Report) -> None:
     run, cause = report.run, report.cause
     facts = [("Run", str(run.id)), ("Reactor", run.reactor), ("Status", StateCell(run.status))]
+    facts += [("About", ", ".join(report.about))]
     facts += [("Key", run.key), ("Parent", str(run.parent_id or ""))]
     facts += [("Started", _moment(run.created_at)), ("Duration", words.duration(report.duration))]
     facts += [("Step", report.step), ("Cause", str(cause or "")), ("Reason", run.reason)]
@@ -120,12 +129,22 @@ def print_outcome(console: Console, report: Report) -> None:
 def print_details(console: Console, report: Report) -> None:
     excerpt = report.excerpt
     _section(console, "Inputs", [(name, _value(tree)) for name, tree in report.inputs.items()])
-    _section(console, "Results", [(path, _value(tree)) for path, tree in excerpt.results.items()])
+    results = [
+        (path, _value(codec.loads(text)) if text else "(a large value, which --json has)")
+        for path, text in excerpt.modest_results.items()
+    ]
+    _section(console, "Results", results)
+    if not rules.has_ended(report.run):
+        standing = [(x.path, StateCell(x.status)) for x in steps.of_excerpt(excerpt)]
+        _section(console, "Steps", standing)
+    _section(console, "Progress", [(name, str(said)) for name, said in excerpt.reporting])
     maps = [
         (path, ", ".join(f"{n:,} {words.state(x)}" for x, n in progress.states.items()) or "empty")
         for path, progress in excerpt.maps.items()
     ]
     _section(console, "Maps", maps)
+    failed = [(x.path, shortened(str(x.cause), _VALUE_WIDTH)) for x in report.failed_elements]
+    _section(console, "Elements that failed", failed, MAX_ITEMS)
     _section(console, "Early payloads", [(path,) for path in excerpt.kept_payloads], MAX_ITEMS)
     units = [(unit.parent_path, str(unit.id), StateCell(unit.status)) for unit in report.units]
     _section(console, "Async units", units, MAX_ITEMS)

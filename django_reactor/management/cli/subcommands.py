@@ -10,6 +10,7 @@ from math import inf
 from typing import Any, cast
 
 from django.core.management.base import CommandError
+from django.db.models import Q
 
 from django_reactor.client import undoing, upkeep
 from django_reactor.client.reactor import Reactor
@@ -18,12 +19,13 @@ from django_reactor.conf import config
 from django_reactor.definition import registry
 from django_reactor.definition.plan import Plan
 from django_reactor.errors import WaitTimeout, suggest
-from django_reactor.inspection import graph, mermaid, rollback, search
+from django_reactor.inspection import graph, mermaid, outages, rollback, search
 from django_reactor.inspection.compatibility import stranded_runs
 from django_reactor.inspection.excerpt import Excerpt
+from django_reactor.inspection.hindsight import Hindsight
 from django_reactor.inspection.report import MAX_ITEMS, Report
 from django_reactor.management.cli import formats, inputs
-from django_reactor.management.cli.console import TIMED_OUT, Console, Unsuccessful
+from django_reactor.management.cli.console import TIMED_OUT, Console, StateCell, Unsuccessful
 from django_reactor.management.cli.progress_bar import ProgressBar
 from django_reactor.state.rules import STUCK, may_move
 from django_reactor.statuses import Kind, Status
@@ -33,34 +35,61 @@ _REDRAW_SECONDS = 0.5
 
 def list_runs(console: Console, options: Namespace) -> None:
     upkeep.rescue_lost_callers()
-    found = search.newest(_matching(options), options.limit + 1, one_status=bool(options.status))
-    reports = [Report(run) for run in found[: options.limit]]
+    runs, notes = _matching(options), []
+    if options.causes:
+        _list_causes(console, runs)
+        return
+    if options.step or options.exception:
+        survey = outages.Survey(runs)
+        runs = survey.caused_by(options.step, options.exception)
+        if until := survey.cut_off_at:
+            notes += [f"Older runs were not looked at. Ask with --until {until.isoformat()}."]
+    if options.search and search.is_behind():
+        notes += ["Some runs from before the upgrade are not indexed yet. Run `reactor index`."]
+    found = list(runs.first(options.limit + 1))
+    hindsight = Hindsight(found[: options.limit])
+    reports = [Report(run, hindsight) for run in found[: options.limit]]
     if console.as_json:
         console.json([formats.summary_data(report) for report in reports])
     elif reports:
-        heads = ("ID", "REACTOR", "STATUS", "STARTED", "DURATION", "STEP", "WHY")
+        heads = ("ID", "REACTOR", "STATUS", "STARTED", "DURATION", "ABOUT", "STEP", "WHY")
         console.table([heads, *map(formats.summary_row, reports)])
         if len(found) > options.limit:
             console.line("There are older runs. Raise --limit to see them.")
     else:
         console.line("No runs match.")
+    for note in notes:
+        console.warn(note)
 
 
-def _matching(options: Namespace) -> search.Runs:
-    runs = search.runs()
+def _list_causes(console: Console, runs: search.Listing) -> None:
+    groups, is_partial = outages.needing_a_person(runs)
+    if console.as_json:
+        console.json([{"count": count, **group._asdict()} for group, count in groups])
+    elif groups:
+        rows = ((f"{count:,}", StateCell(state), *rest) for (state, *rest), count in groups)
+        console.table([("RUNS", "STATUS", "REACTOR", "STEP", "EXCEPTION"), *rows])
+    else:
+        console.line("No run needs a person.")
+    if is_partial:
+        console.warn(f"Only the newest {outages.MAX_RUNS:,} are counted.")
+
+
+def _matching(options: Namespace) -> search.Listing:
+    runs = search.Listing(search.runs()).between(options.since, options.until)
     if options.search:
-        runs = search.matching(runs, options.search)
-    elif not options.units:
-        runs = runs.filter(kind=Kind.RUN)
+        runs = search.matching(runs, options.search.strip())
+    elif not (options.units or options.causes):
+        runs = runs.where(Q(kind=Kind.RUN))
     if status := options.status:
         if status not in Status.values:
             raise CommandError(f"There is no status {status!r}.{suggest(status, Status.values)}")
-        runs = runs.filter(status=status)
+        runs = runs.with_status([status])
     if name := options.reactor:
         # Runs outlive the code of their reactor.
-        stored = name.isprintable() and search.runs().filter(reactor=name).exists()
-        runs = runs.filter(reactor=name if stored else _find_plan(name).name)
-    return search.with_failed_rollback(runs) if options.rollback_failed else runs
+        stored = name.isprintable() and search.Listing(search.runs()).of_reactor(name).count(1)
+        runs = runs.of_reactor(name if stored else _find_plan(name).name)
+    return runs.with_failed_hooks() if options.rollback_failed else runs
 
 
 def show(console: Console, options: Namespace) -> None:
@@ -169,6 +198,16 @@ def prune(console: Console, options: Namespace) -> None:
     else:
         verb = "Would delete" if options.dry_run else "Deleted"
         console.line(f"{verb} {_counted(count, 'finished run')}.")
+
+
+def index(console: Console, options: Namespace) -> None:
+    count = upkeep.index_older_runs()
+    if console.as_json:
+        console.json({"indexed": count})
+    else:
+        console.line(f"Indexed {_counted(count, 'run')}.")
+    if search.is_behind():
+        raise Unsuccessful("Some runs were in use. Run this again.")
 
 
 def rekey(console: Console, options: Namespace) -> None:

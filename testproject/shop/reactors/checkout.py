@@ -71,5 +71,6 @@ class Checkout(Reactor[str]):
 
     class Meta:
         returns = "charge"
+        about = ref("order", "customer", transform=lambda customer: [customer, customer.email])
         api = True
         api_permissions = [IsAuthenticated, OwnsOrder]
