@@ -24,17 +24,21 @@ def update(select: str, values: Sequence[object], changes: str) -> int:
 def update_and_read(
     select: str, values: Sequence[object], changes: str, new_values: Sequence[object]
 ) -> "list[Execution]":
-    """In the order of their ids."""
+    """In the order of their ids. On PostgreSQL it is durable only with the next commit.
+
+    That is enough for a lease: if a crash of the database loses it, the fence refuses that commit.
+    """
     own, model = connection(), tables.Execution
     if own.vendor != "postgresql":
         with database.write_transaction():
             ids = _lock_and_update(select, values, changes, new_values)
             return Rows(model).filter(id=ids).objects(order_by="id")
     columns = sql.columns_of(model)
-    statement = f"{_as_one_statement(select, changes)} RETURNING {sql.names(own.vendor, *columns)}"
+    returning = f"{sql.names(own.vendor, *columns)}, set_config('synchronous_commit', 'off', true)"
+    statement = f"{_as_one_statement(select, changes)} RETURNING {returning}"
     with database.lone_statement():
         found = rows(statement, [*new_values, *values])
-    return sorted((model.from_db(own.alias, columns, row) for row in found), key=lambda x: x.id)
+    return sorted((model.from_db(own.alias, columns, x[:-1]) for x in found), key=lambda x: x.id)
 
 
 def rows(statement: str, values: Sequence[object]) -> list[Any]:

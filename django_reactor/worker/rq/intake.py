@@ -47,7 +47,9 @@ class RQIntake(Intake):
         super().__init__(dispatcher, stopping)
         self._connection = private_client(django_rq.get_connection(options.queues[0]))
         self._workers = [
-            ReactorWorker(options.queues, self._connection, on_main_thread=on_main_thread)
+            ReactorWorker(
+                options.queues, self._connection, dispatcher.hint, on_main_thread=on_main_thread
+            )
             for _ in range(options.threads)
         ]
         self._patience = _BURST_TICK if options.burst else TICK
@@ -130,7 +132,6 @@ class RQIntake(Intake):
         return not all(x.startswith(JOB_PREFIX) for x in ids)
 
     def _pass_on(self, job: Job, queue: Queue) -> None:
-        self.dispatcher.hint(queue.name)
         self._end_the_show()
         self._showing = self._free_worker()
         self._showing.show(job, queue)

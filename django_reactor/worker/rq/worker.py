@@ -3,10 +3,10 @@
 import os
 import socket
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from datetime import datetime
-from typing import cast
+from typing import Any, cast
 from uuid import UUID
 
 import django_rq
@@ -17,10 +17,10 @@ from rq import Queue, SimpleWorker, worker_registration
 from rq.exceptions import DequeueTimeout, DeserializationError
 from rq.job import Job
 from rq.timeouts import TimerDeathPenalty
-from rq.utils import now
+from rq.utils import as_text, now
 from rq.worker import WorkerStatus
 
-from django_reactor.notifiers.rq import JOB_FUNCTION
+from django_reactor.notifiers.rq import JOB_FUNCTION, JOB_PREFIX
 
 _WORKER_TTL = 16
 """From this RQ derives its socket timeout (11 s), and how long a killed worker stays listed."""
@@ -33,7 +33,15 @@ class ReactorWorker(SimpleWorker):
     trips rather than twenty, and are entered among the started jobs only if `report` finds one.
     """
 
-    def __init__(self, names: Sequence[str], connection: Redis, *, on_main_thread: bool) -> None:
+    def __init__(
+        self,
+        names: Sequence[str],
+        connection: Redis,
+        hint: Callable[[str], None],
+        *,
+        on_main_thread: bool,
+    ) -> None:
+        """`hint` is told the queue of each job of ours, before RQ has fetched that job."""
         queues = [django_rq.get_queue(name, connection=connection) for name in names]
         super().__init__(
             queues,
@@ -45,6 +53,7 @@ class ReactorWorker(SimpleWorker):
             prepare_for_work=False,  # That needs Redis, which may be down.
         )
         self.queue_class = type(queues[0])
+        self._taker = _hinting(self.queue_class, hint)
         if not on_main_thread:
             self.death_penalty_class = TimerDeathPenalty
         self.hostname, self.pid = socket.gethostname(), os.getpid()
@@ -68,7 +77,7 @@ class ReactorWorker(SimpleWorker):
         # The queues take turns at the front, so that a busy one starves no other.
         self._in_turn = [*self._in_turn[1:], self._in_turn[0]]
         try:
-            return self.queue_class.dequeue_any(
+            return self._taker.dequeue_any(
                 self._in_turn,
                 timeout,  # type: ignore[arg-type]  # Redis takes fractions of a second.
                 connection=self.connection,
@@ -138,6 +147,24 @@ class ReactorWorker(SimpleWorker):
         state = WorkerStatus.BUSY if self.is_busy or has_a_run else WorkerStatus.IDLE
         pipeline.hset(self.key, mapping={**self.serialize(), "state": state})
         worker_registration.register(self, pipeline)
+
+
+def _hinting(queue_class: Any, hint: Callable[[str], None]) -> type[Queue]:
+    def told(popped: Any) -> Any:
+        if popped and as_text(popped[1]).startswith(JOB_PREFIX):
+            hint(as_text(popped[0]).removeprefix(queue_class.redis_queue_namespace_prefix))
+        return popped
+
+    class Hinting(queue_class):  # type: ignore[misc]
+        @classmethod
+        def lmove(cls, *arguments: Any, **options: Any) -> Any:
+            return told(super().lmove(*arguments, **options))
+
+        @classmethod
+        def lpop(cls, *arguments: Any, **options: Any) -> Any:
+            return told(super().lpop(*arguments, **options))
+
+    return Hinting
 
 
 def execution_named_by(job: Job) -> UUID | None:
