@@ -18,6 +18,7 @@ from django_reactor.definition.sources import Source
 from django_reactor.engine import deploys
 from django_reactor.engine.bodies import raised
 from django_reactor.engine.executor import Executor
+from django_reactor.engine.reporter import Reporter
 from django_reactor.state import history
 from django_reactor.state.answers import DONE, UNCLEAN, Answer, Failed, Wait
 from django_reactor.state.history import (
@@ -141,7 +142,13 @@ class Scope:
             LazyValues(self.inputs),
             LazyValues(self.plan.by_attribute(self.plan.sure_for(step, self.results))),
             is_cancelled,
+            Reporter(self.executor.journal, record, partial(self._known, step)),
         )
+
+    def _known(self, step: str) -> list[codec.Tree]:
+        """The values whose secrets must not be shown in what a step says."""
+        arguments, surroundings = self.history(step).arguments, self.executor.surroundings
+        return [{**self.inputs}, {**self.results}, {**arguments}, surroundings.trees]
 
     # Writing
 
@@ -209,9 +216,7 @@ class Scope:
 
     def failure_of(self, error: BaseException, name: str = WHOLE, *, final: bool = True) -> Failure:
         """One that is `final` will not be tried again, so it is reported."""
-        arguments = self.history(name).arguments
-        known = [self.inputs, self.results, arguments, self.executor.surroundings.trees]
-        secrets = codec.secrets_in([*known, codec.secrets_read()])
+        secrets = codec.secrets_in([*self._known(name), codec.secrets_read()])
         path, execution = (self.prefix + name).removesuffix("."), self.executor.execution
 
         def captured(error: BaseException) -> Failure:

@@ -24,7 +24,7 @@ from django_reactor.state.history import COMPLETED
 from django_reactor.state.setup import UnitSetup
 from django_reactor.statuses import Kind
 from django_reactor.storage.interrupts import interrupts
-from django_reactor.storage.runs import creation
+from django_reactor.storage.runs import about, creation
 
 if TYPE_CHECKING:
     from django_reactor.models import Execution
@@ -83,4 +83,6 @@ class AsyncReactorNode(_UnitNode[AsyncReactorDefinition], kinds=("async_reactor"
         child = self.step.child
         inputs = valid_inputs(scope, child)
         place = places.of_async_reactor(scope.executor, child.plan, inputs)
+        if child.plan.meta.about:
+            place["declared"] = scope.executor.host(partial(about.declared, child.plan, inputs))
         return self.start(scope, child.plan, inputs, **place)
