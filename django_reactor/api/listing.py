@@ -5,7 +5,7 @@ from typing import Any
 from uuid import UUID
 
 from django.core.exceptions import ValidationError as DjangoValidationError
-from django.db.models import QuerySet
+from django.db.models import Q, QuerySet
 from rest_framework import serializers
 from rest_framework.exceptions import NotFound
 from rest_framework.pagination import CursorPagination
@@ -102,7 +102,11 @@ class RunFilter(Filter):
         name, statuses, since, until, text = map(self.validated_data.get, _BY_INDEX)
         runs = Listing(rows).between(since, until)
         runs = runs.of_reactor(name) if name else runs
-        runs = runs if statuses is None else runs.with_status(statuses)
+        if statuses is None:
+            # It excludes nothing, and lets SQLite use all of the index for each exposed reactor.
+            runs = runs.where(Q(status__in=Status.values))
+        else:
+            runs = runs.with_status(statuses)
         return search.matching(runs, text) if text else runs
 
 

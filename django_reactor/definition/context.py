@@ -10,6 +10,7 @@ from uuid import UUID, uuid4, uuid5
 
 from django.utils import timezone
 
+_NUMBERS = (int, float, Decimal, Real)
 _LARGEST = 1e300
 
 
@@ -58,7 +59,7 @@ class Context:
 def _checked(number: object, name: str) -> float | None:
     if number is None:
         return None
-    if not isinstance(number, int | float | Decimal | Real):
+    if not isinstance(number, _NUMBERS):
         raise TypeError(f"report() takes a number for {name}, not a {type(number).__name__}.")
     if not 0 <= (checked := float(number)) < _LARGEST:
         raise ValueError(f"report() takes a finite number from 0 for {name}, not {number}.")

@@ -19,7 +19,7 @@ from django_reactor.storage.runs import reports
 
 logger = logging.getLogger("django_reactor")
 
-_WRITE_EVERY = 0.3
+_WRITE_EVERY, _LEAST_PAUSE = 0.3, 0.01
 _LONGEST_NOTE = 500
 #: Where nothing can be written, as in a test's transaction, this many are remembered.
 _MOST_KEPT = 10_000
@@ -79,6 +79,7 @@ class _Scribe:
         self._waiting: dict[UUID, Reporter] = {}
         self._lock = threading.Lock()
         self._thread: threading.Thread | None = None
+        self._is_wanted_now = threading.Event()
         reports.local.clear()
 
     def add(self, report_id: UUID, reporter: Reporter, *, is_shared: bool) -> None:
@@ -98,7 +99,9 @@ class _Scribe:
     def finish(self) -> None:
         """Give the last reports of a process that is ending a moment to be written."""
         if thread := self._thread:
+            self._is_wanted_now.set()
             thread.join(_PATIENCE_AT_EXIT)
+            self._is_wanted_now.clear()
 
     def _keep(self) -> None:
         failing, lifeline = False, Lifeline("writing the progress of steps")
@@ -117,7 +120,8 @@ class _Scribe:
             else:
                 failing = False
                 self._settle(batch, is_over=True)
-            time.sleep(_WRITE_EVERY)
+            time.sleep(_LEAST_PAUSE)
+            self._is_wanted_now.wait(_WRITE_EVERY)
         lifeline.close()
 
     def _take(self) -> dict[UUID, Reporter]:

@@ -50,8 +50,7 @@ def new_run(
     if run.deadline_at is not None:
         run.outline = deploys.with_its_deadline(run.outline, run)
     if declared or run.key or _A_ROW in run.inputs:
-        rows = map(about.of_input, filter(codec.is_row, inputs.values()))
-        subjects.attach(run, [*rows, *declared])
+        subjects.attach(run, [*about.of_inputs(inputs), *declared])
     events.run_prepared(run)
     return run
 

@@ -57,7 +57,7 @@ def with_stalled_lanes(among: Sequence[Execution], unserved: Sequence[str]) -> s
 
 def _is_stalled(unserved: Sequence[str]) -> Q:
     now = clock.now()
-    return Q(lease_until__lt=now) | Q(queue__in=unserved, due_at__lte=now + CLOCK_LAG)
+    return Q(lease_until__range=(0, now)) | Q(queue__in=unserved, due_at__lte=now + CLOCK_LAG)
 
 
 def among_ids(among: QuerySet[Any, Any], ids: Iterable[object]) -> Iterator[QuerySet[Any, Any]]:

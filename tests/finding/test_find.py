@@ -18,7 +18,7 @@ from tests.testapp.reactors.followed import Mailing, Statement
 @pytest.fixture(params=["by ids", "by ranges"])
 def either_way(request, monkeypatch):
     if request.param == "by ranges":
-        monkeypatch.setattr(listing, "_FEW", 0)
+        monkeypatch.setattr(listing, "_FEW", 1)
 
 
 def test_every_filter_narrows(account, either_way):

@@ -1,6 +1,7 @@
 """What a run is about: the rows among its inputs, and what `Meta.about` gives."""
 
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from datetime import date
 from decimal import Decimal
 from uuid import UUID
@@ -16,7 +17,7 @@ from django_reactor.codec.types import rows
 from django_reactor.codec.values import Trees
 from django_reactor.definition.plan import Plan
 from django_reactor.definition.sources import Reader
-from django_reactor.errors import InputError
+from django_reactor.errors import CodeMismatch, InputError
 from django_reactor.storage.db import subjects
 from django_reactor.storage.db.subjects import Subject
 
@@ -24,10 +25,15 @@ _TEXTS = (str, Promise, int, UUID, Decimal, date)
 _SECRETS = (SecretStr, SecretBytes, Secret)
 
 
-def of_input(tree: codec.Tree) -> Subject:
-    """From a stored row, with no query."""
-    model, key = rows.find_model(tree), tuple(codec.decode(tree["v"]))
-    return subjects.of_row(model, rows.home(model, tree["db"], key), key)
+def of_inputs(inputs: Trees, *, may_name_replicas: bool = False) -> list[Subject]:
+    """The rows among them, with no query. Older releases stored the database that was read."""
+    found = []
+    for tree in filter(codec.is_row, inputs.values()):
+        with suppress(CodeMismatch):  # Only a step that reads it needs its model.
+            model, key = rows.find_model(tree), tuple(codec.decode(tree["v"]))
+            database = rows.home(model, tree["db"], key) if may_name_replicas else tree["db"]
+            found.append(subjects.of_row(model, database, key))
+    return found
 
 
 def declared(plan: Plan, inputs: Trees, read: Reader | None = None) -> list[Subject]:

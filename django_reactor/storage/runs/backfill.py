@@ -10,7 +10,6 @@ from django.db.models import QuerySet
 
 from django_reactor import codec, tenants
 from django_reactor.definition import registry
-from django_reactor.errors import CodeMismatch
 from django_reactor.statuses import Kind
 from django_reactor.storage.db import database, subjects, tables
 from django_reactor.storage.runs import about
@@ -59,10 +58,8 @@ def _waiting() -> "QuerySet[Execution]":
 def _rows_of(run: "Execution") -> list[subjects.Row]:
     if run.kind == Kind.LANE:
         return []
-    inputs, found = codec.loads(run.inputs or "{}"), []
-    for tree in filter(codec.is_row, inputs.values()):
-        with suppress(CodeMismatch):
-            found.append(about.of_input(tree))
+    inputs = codec.loads(run.inputs or "{}")
+    found = about.of_inputs(inputs, may_name_replicas=True)
     try:
         if not run.setup and (plan := registry.get_plan(run.reactor)).meta.about:
             found += Surroundings(run.surroundings).call(partial(about.declared, plan, inputs))

@@ -12,8 +12,9 @@ from typing import TYPE_CHECKING, Any, Self
 from uuid import UUID
 
 from django.core.exceptions import EmptyResultSet
-from django.db.models import Exists, F, OuterRef, Q, QuerySet
+from django.db.models import Exists, F, OuterRef, Q, QuerySet, Subquery
 from django.db.models.expressions import RawSQL
+from django.db.models.lookups import IsNull
 
 from django_reactor.statuses import Status
 from django_reactor.storage.db import tables
@@ -133,16 +134,30 @@ class Listing:
         if self.is_picked:
             yield self.queryset, ("id",)
         elif self.subjects:
-            theirs = Exists(self._narrowed(self.base).filter(id=OuterRef("execution_id")))
-            rows = tables.Subject.objects.filter(theirs, *self._within("execution_id"))
-            for digest in self.subjects:
-                yield rows.filter(_pinned("digest", digest)), ("digest", "execution_id")
-            if self.otherwise:
-                yield self._narrowed(self.base).filter(self.otherwise), ("id",)
-        elif self.reactor is None and self.statuses is None and not self.has_failed_hooks:
-            yield self.queryset, ("id",)
-        else:
+            yield from self._by_subject()
+        elif self._goes_by_status:
             yield from self._by_status()
+        else:
+            yield self.queryset, ("id",)
+
+    @property
+    def _goes_by_status(self) -> bool:
+        return self.reactor is not None or self.statuses is not None or self.has_failed_hooks
+
+    def _by_subject(self) -> Iterator[tuple[QuerySet[Any], tuple[str, ...]]]:
+        """These subjects have many runs, so the other conditions may be the shorter way."""
+        rest = replace(self, subjects=(), otherwise=None)
+        if self._goes_by_status and rest.count(_FEW + 1) <= _FEW:
+            own = tables.Subject.objects.filter(execution=OuterRef("id"), digest__in=self.subjects)
+            has_one = Q(IsNull(Subquery(own.values("place")[:1]), False))
+            yield from rest.where(has_one | (self.otherwise or Q()))._by_status()
+            return
+        theirs = Exists(rest.queryset.filter(id=OuterRef("execution_id")))
+        rows = tables.Subject.objects.filter(theirs, *self._within("execution_id"))
+        for digest in self.subjects:
+            yield rows.filter(_pinned("digest", digest)), ("digest", "execution_id")
+        if self.otherwise:
+            yield rest.queryset.filter(self.otherwise), ("id",)
 
     def _by_status(self) -> Iterator[tuple[QuerySet[Any], tuple[str, ...]]]:
         runs = replace(self, statuses=None, has_failed_hooks=False).queryset

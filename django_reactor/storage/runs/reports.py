@@ -65,8 +65,9 @@ def of_attempts(
         rows = tables.ProgressReport.objects.filter(id__in=ids).values_list("id", *Reported._fields)
         found |= {pk: Reported(*values) for pk, *values in rows}
     return {
-        wanted[pk]: Reported(_whole(done), _whole(total), note)
-        for pk, (done, total, note) in found.items()
+        name: Reported(_whole(said.done), _whole(said.total), said.note)
+        for pk, name in wanted.items()
+        if (said := found.get(pk))
     }
 
 

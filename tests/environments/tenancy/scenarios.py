@@ -63,7 +63,10 @@ def tour():
 def _sees_only(own, other):
     browser = Client()
     browser.force_login(User.objects.get())
-    for page in (reverse("admin:django_reactor_execution_changelist"), "/api/runs/"):
+    found = [*Run.find(about=Note.objects.get(pk=1))]
+    assert (own in found, other in found) == (True, False)
+    admin = reverse("admin:django_reactor_execution_changelist")
+    for page in (admin, f"{admin}?q=Note+1", "/api/runs/", "/api/runs/?search=1"):
         text = browser.get(page).text
         assert (str(own.id) in text, str(other.id) in text) == (True, False), page
     assert browser.get(f"/api/runs/{other.id}/").status_code == 404
