@@ -6,6 +6,7 @@ from uuid import UUID
 from django_reactor import events, notifiers
 from django_reactor.codec.secrets.masks import Mask
 from django_reactor.codec.secrets.stand_ins import stand_in
+from django_reactor.engine import reporter
 from django_reactor.engine.execute import execute_with
 from django_reactor.engine.runtime import WorkerRuntime
 from django_reactor.models import Execution
@@ -24,12 +25,15 @@ def carry(execution_id: str, queue: str) -> None:
     """Execute this one, if it is its turn, and then others. Jobs in Redis name this function."""
     first: UUID | None = UUID(execution_id)
     deadline, turns = time.monotonic() + _TURN, notifiers.for_queue(queue).turns()
-    while time.monotonic() < deadline:
-        if (execution := _claim(queue, first, turns)) is None:
-            return
-        if crash := execute_reporting_crashes(execution, WorkerRuntime()):
-            raise crash
-        first = None
+    try:
+        while time.monotonic() < deadline:
+            if (execution := _claim(queue, first, turns)) is None:
+                return
+            if crash := execute_reporting_crashes(execution, WorkerRuntime()):
+                raise crash
+            first = None
+    finally:
+        reporter.finish()  # RQ may end this process at once.
     notify_due(queue)
 
 

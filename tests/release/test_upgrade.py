@@ -83,6 +83,11 @@ def test_the_admin_and_the_command_line_show_each_run_and_no_secret(report_of):
     assert [page["code"] for page in report["lists"]] == [200, 200]
 
 
+def test_an_old_run_is_found_by_its_row(report_of):
+    report = report_of("read")
+    assert (report["index"]["code"], report["found"]) == (0, [True])
+
+
 def test_the_deploy_check_finds_no_run_stranded(report_of):
     check = report_of("read")["check"]
     assert check["code"] == 0, check["text"]

@@ -22,7 +22,7 @@ from django_reactor import ReactorError, Run
 from django_reactor.models import ElementOutcome, Execution, Hold, Map
 from django_reactor.testing import drain
 from tests.release.project import reactors, rows, samples
-from tests.release.project.models import Effect, Name
+from tests.release.project.models import Effect, Name, RushOrder
 from tests.support.waiting import eventually
 
 APPROVED = {"by": "the upgrade"}
@@ -52,6 +52,8 @@ def read(folder):
     kept = _run("values")
     differing = samples.differing(kept.inputs["values"]) + samples.differing(kept.results["a"])
     seen = {"runs": runs, "check": check, "lists": lists, "differing": differing}
+    seen["index"] = _command("index")
+    seen["found"] = [run == kept for run in Run.find(about=RushOrder.objects.get(note="kept"))]
     seen["prune"] = _command("prune", "--older-than", "1s")
     _settle()
     return seen | {"pruned": _outcomes()}
