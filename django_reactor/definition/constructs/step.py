@@ -68,7 +68,7 @@ class Step:
         return Context(step=type(self).__name__)
 
 
-_CLASS_OPTIONS = (*Step.__annotations__, "where", "guard")
+_CLASS_OPTIONS = (*Step.__annotations__, "deadline", "parallel", "where", "guard")
 
 
 class StepDefinition(Definition):

@@ -287,3 +287,14 @@ def test_mistakes(options, message):
 
         class Mistaken(Reactor):
             a = step(lambda self: 1, **options)
+
+
+def test_a_step_class_can_say_so_itself_and_have_a_deadline():
+    class Hasty(p.Act):
+        parallel, deadline = True, 60
+
+    reactor = p.group("Hasty", b=step(Hasty), c=step(Hasty), d=step(Hasty))
+    assert reactor(script=RING).run().succeeded
+    run = reactor(script={"run:b": "snooze=3600"}).start()
+    drain()
+    assert run.refresh().failure.exception_class == "DeadlineExceeded"
