@@ -85,7 +85,7 @@ class Excerpt:
         kept = interrupts.kept(self.run.id).filter(path__startswith=self.prefix)
         return list(kept.values_list("path", flat=True)[:_MAX_KEPT])
 
-    @property
+    @cached_property
     def succeeded(self) -> set[str]:
         return {
             x.path for _, x in self.records if x.action == history.RUN and x.status in SUCCESSES

@@ -27,6 +27,8 @@ def of_excerpt(excerpt: Excerpt) -> list[StepProgress]:
 
 def _of_vertex(excerpt: Excerpt, vertex: Vertex) -> StepProgress:
     status = _STANDINGS.get(vertex.state, "pending")
+    if vertex.state == words.NO_UNDO and vertex.path not in excerpt.succeeded:
+        status = "undone"
     if construct_class(vertex.kind).has_elements:
         return _of_elements(excerpt, vertex, status)
     # A switch has every case until it has chosen one.

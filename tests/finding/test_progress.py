@@ -24,14 +24,20 @@ def test_steps_follow_a_run_from_its_queue_to_its_undo(db):
     run = Staged().start()
     assert {x.status for x in run.steps} == {"pending"}
     drain()
+    inside = [StepProgress("approval.ask", "completed"), StepProgress("approval.sign", "waiting")]
     assert run.refresh().steps == [
         StepProgress("count", "completed", done=2),
-        StepProgress("approval", "waiting", steps=[StepProgress("approval.sign", "waiting")]),
+        StepProgress("approval", "waiting", steps=inside),
         StepProgress("rows", "pending"),
     ]
     run.resume("approval.sign")
     assert run.steps[2] == StepProgress("rows", "completed", done=3, total=3, failed=1)
     assert run.undo().steps[0] == StepProgress("count", "undone", done=2)
+
+
+def test_a_child_that_was_rolled_back_half_way_is_not_completed(db):
+    run = Staged().run().undo()
+    assert [x.status for x in run.steps] == ["undone", "undone", "pending"]
 
 
 def test_reports_outlast_their_process_and_not_their_run(transactional_db, account, eventually):

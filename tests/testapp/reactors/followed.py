@@ -104,6 +104,10 @@ class Bulky(Reactor):
 
 
 class Approval(Reactor):
+    @step
+    def ask(self):
+        return "asked"
+
     sign = interrupt()
 
 
