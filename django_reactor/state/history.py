@@ -71,8 +71,8 @@ class History:
         """For its next record. They are stored once, unless that record is to be replaced."""
         if not self.arguments:
             return ""
-        kept = (e.arguments for e in reversed(self.records) if e.arguments and e.status != SNOOZED)
-        stored = next(kept, "")
+        latest = next((e for e in reversed(self.records) if e.arguments), None)
+        stored = latest.arguments if latest and latest.status != SNOOZED else ""
         if type(stored) is Unread and self._as_read == self.arguments:
             return ""
         return "" if stored == (text := large.marked(self.arguments)) else text

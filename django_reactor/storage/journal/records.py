@@ -17,6 +17,7 @@ from django_reactor.storage.db.database import connection
 from django_reactor.storage.db.lookups import Rows
 
 _LARGE = ("arguments", "value")
+_IS_ONE_OF_MANY = "wake_at IS NOT NULL AND status IN ('failed', 'waiting')"
 
 
 def of_run(run_id: UUID) -> list[Record]:
@@ -40,37 +41,65 @@ def of_elements(run_id: UUID, element_ids: Collection[int]) -> dict[int | None, 
 
 def _for_a_walk(which: str, values: list[object]) -> list[Record]:
     """Oldest first. Large values are left unread, and of a step's retries only the last comes."""
+    found = _read(_abridged(connection().vendor, which), values * 2)
+    if unclear := _unclear_retries(found):
+        found |= _read(f"execution_id = %s AND {which} AND {unclear}", values)
+    # Sorted here, so that the planner is never tempted to walk the primary key.
+    return [found[pk] for pk in sorted(found)]
+
+
+def _unclear_retries(found: dict[int, Record]) -> str:
+    """A condition for those that the gaps in the attempts' numbers cannot stand for.
+
+    An attempt that was cut off for its timeout also has a failure, under the same number. A block
+    between attempts has no number, and the failures before it no longer count.
+    """
+    if all(x.wake_at is None for x in found.values()):
+        return ""
+    cut_off = {x.attempt for x in found.values() if x.status == StepStatus.INTERRUPTED}
+    blocks = [pk for pk, x in found.items() if x.status == StepStatus.BLOCKED and not x.attempt]
+    ways = [f"id < {max(blocks):d}"] if blocks else []
+    if cut_off:
+        ways.append(f"attempt IN ({', '.join(f'{x:d}' for x in cut_off)})")
+    return f"{_IS_ONE_OF_MANY} AND ({' OR '.join(ways)})" if ways else ""
+
+
+def _read(condition: str, values: list[object]) -> dict[int, Record]:
     database = connection()
     with database.cursor() as cursor:
-        cursor.execute(_select(database.vendor, which), sql.adapted(database, values * 2))
+        statement = f"{_select(database.vendor)} WHERE {condition}"
+        cursor.execute(statement, sql.adapted(database, values))
         rows = sql.converted(database, tables.StepRecord, ("id", *COLUMNS), cursor.fetchall())
-    records = []
-    # Sorted here, so that the planner is never tempted to walk the primary key.
-    for pk, *row in sorted(rows):
-        records.append(record := Record(*row))
+    found = {}
+    for pk, *row in rows:
+        record = found[pk] = Record(*row)
         if record.value == MARK:
             record.value = _unread(pk, "value")
         if record.arguments == MARK:
             record.arguments = _unread(pk, "arguments")
-    return records
+    return found
 
 
 @lru_cache
-def _select(vendor: str, which: str) -> str:
+def _select(vendor: str) -> str:
     def column(name: str) -> str:
         quoted = sql.names(vendor, name)
-        unless_marked = f"CASE WHEN SUBSTR({quoted}, 1, 1) = '{MARK}' AND {_filled(quoted)}"
-        return f"{unless_marked} THEN '{MARK}' ELSE {quoted} END" if name in _LARGE else quoted
+        # The next snooze deletes this one's row, perhaps before an onlooker has read it.
+        stays = f"SUBSTR({quoted}, 1, 1) = '{MARK}' AND {_filled(quoted)} AND status <> 'snoozed'"
+        return f"CASE WHEN {stays} THEN '{MARK}' ELSE {quoted} END" if name in _LARGE else quoted
 
-    own = f"FROM {sql.RECORDS} WHERE execution_id = %s AND {which}"
-    is_one_of_many = "wake_at IS NOT NULL AND status IN ('failed', 'waiting')"
+    return f"SELECT id, {', '.join(map(column, COLUMNS))} FROM {sql.RECORDS}"
+
+
+@lru_cache
+def _abridged(vendor: str, which: str) -> str:
+    own = f"execution_id = %s AND {which}"
     # MySQL ignores case.
     path, value = (f"CAST({x} AS BINARY)" if vendor == "mysql" else x for x in ("path", "value"))
     alike = f"element_id, {path}, {sql.names(vendor, 'action', 'round')}, hooks, status, {value}"
     return (
-        f"SELECT id, {', '.join(map(column, COLUMNS))} {own} AND (NOT ({is_one_of_many}) "
-        f"OR {_filled('arguments')} OR id IN (SELECT MAX(id) {own} AND {is_one_of_many} "
-        f"GROUP BY {alike}))"
+        f"{own} AND (NOT ({_IS_ONE_OF_MANY}) OR {_filled('arguments')} OR id IN "
+        f"(SELECT MAX(id) FROM {sql.RECORDS} WHERE {own} AND {_IS_ONE_OF_MANY} GROUP BY {alike}))"
     )
 
 

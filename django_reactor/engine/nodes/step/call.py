@@ -51,8 +51,13 @@ def trees_for(scope: Scope, step: StepDefinition) -> Iterator[codec.Tree]:
 
 def arguments_for(scope: Scope, step: StepDefinition, action: str) -> dict[str, Any]:
     """Fresh copies, with model instances fetched now and only for the parameters named."""
-    function = (step.body if action == RUN else step.hooks[action]).function
+    callee = step.body if action == RUN else step.hooks[action]
+    function = callee.function
     parameters, history = function.parameters, scope.history(step.name)
+    if "results" in callee.reads:
+        # It is an `async def`, so a query made later would hold up the event loop.
+        for tree in scope.results.values():
+            large.ready(tree)
     arguments: dict[str, Any] = {}
     if action != RUN:
         own = step.body.function.parameters
