@@ -1,10 +1,10 @@
 """What is stored of a task when it is enqueued, and the task that this leads back to."""
 
 from collections.abc import Mapping
-from dataclasses import replace
+from dataclasses import fields
 from typing import Any
 
-from django.tasks import Task
+from django.tasks import Task, task_backends
 from django.tasks.exceptions import InvalidTask
 from django.utils.module_loading import import_string
 
@@ -12,7 +12,7 @@ from django_reactor.errors import CodeMismatch
 
 #: Runs are stored under these.
 PLAIN, ASYNC = "django_reactor.Task", "django_reactor.AsyncTask"
-_OPTIONS = ("backend", "priority", "queue_name", "run_after", "takes_context")
+_OPTIONS = ("backend", "priority", "queue_name", "run_after")
 
 
 def options_of(task: "Task[..., Any]") -> dict[str, Any]:
@@ -29,7 +29,16 @@ def options_of(task: "Task[..., Any]") -> dict[str, Any]:
 
 
 def task_of(inputs: Mapping[str, Any]) -> "Task[..., Any]":
-    return replace(_declared(inputs["task"]), **inputs["options"])
+    """Not validated again, since a deploy may have taken its queue out of `QUEUES`."""
+    declared, options = _declared(inputs["task"]), inputs["options"]
+    if options["backend"] not in task_backends.settings:
+        raise CodeMismatch(
+            f"TASKS has no {options['backend']!r}, which {inputs['task']} was given."
+        )
+    task = object.__new__(type(declared))
+    for name in (field.name for field in fields(declared)):
+        object.__setattr__(task, name, options.get(name, getattr(declared, name)))
+    return task
 
 
 def _declared(path: str) -> "Task[..., Any]":

@@ -1,5 +1,6 @@
 """The two reactors that call tasks. They are registered only in a project that has the back end."""
 
+from asyncio import CancelledError
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -34,7 +35,8 @@ class Task(Reactor[Any]):
     def call(self) -> Any:
         result = _running(self.context)
         task_started.send_robust(type(result.task.get_backend()), task_result=result)
-        with _reported():
+        # Nobody can cancel a plain function, so that error is its own.
+        with _reported(SystemExit, CancelledError):
             return normalize_json(result.task.call(*_arguments(result), **result.kwargs))
 
     class Meta:
@@ -50,7 +52,7 @@ class AsyncTask(Task):
     async def call(self) -> Any:
         result = _running(self.context)
         await task_started.asend_robust(type(result.task.get_backend()), task_result=result)
-        with _reported():
+        with _reported(SystemExit):
             return normalize_json(await result.task.acall(*_arguments(result), **result.kwargs))
 
     class Meta:
@@ -72,11 +74,11 @@ def _arguments(result: "TaskResult[..., Any]") -> list[Any]:
 
 
 @contextmanager
-def _reported() -> Iterator[None]:
+def _reported(*harmless: type[BaseException]) -> Iterator[None]:
     """As in Django's own back end, whatever a task raises fails it, `sys.exit()` included."""
     try:
         yield
     except BaseException as error:
-        if ends_process(error) and not isinstance(error, SystemExit):
+        if ends_process(error) and not isinstance(error, harmless):
             raise
         raise results.as_failure(error) from error

@@ -11,6 +11,7 @@ from django.tasks.base import TaskError
 
 from django_reactor import errors
 from django_reactor.client.run import Run
+from django_reactor.codec.failures import readable
 from django_reactor.definition.outcomes import Failure
 from django_reactor.statuses import AT_REST, Status
 from django_reactor.tasks import orders
@@ -67,7 +68,7 @@ def as_failure(error: BaseException) -> Failure:
     """A `Failure` keeps only a class's bare name, and a `TaskError` needs its path."""
     kind = type(error)
     data = {"exception_class_path": _path_of(kind), "traceback": "".join(format_exception(error))}
-    failure = Failure(str(error) or kind.__name__, retry=False, data=data)
+    failure = Failure(readable(error) or kind.__name__, retry=False, data=data)
     # One that names a reactor keeps these two when it is captured.
     failure.reactor, failure.exception_class = orders.PLAIN, kind.__name__
     failure.deliberate = False

@@ -32,10 +32,19 @@ async def count_later(context):
     return context.attempt, await Effect.objects.filter(name="nothing").acount()
 
 
+class Unprintable(Exception):
+    def __str__(self):
+        return self.missing
+
+
 @task
 def go_wrong(how):
     if how == "exit":
         sys.exit(3)
+    if how == "cancel":
+        raise asyncio.CancelledError
+    if how == "be unprintable":
+        raise Unprintable
     if how == "halt":
         raise Halt
     return json.loads("{") if how == "raise" else object()

@@ -88,6 +88,8 @@ def test_values_are_normalised_as_json():
     [
         ("raise", "json.decoder.JSONDecodeError"),
         ("exit", "builtins.SystemExit"),
+        ("cancel", "asyncio.exceptions.CancelledError"),
+        ("be unprintable", "tests.tasks.jobs.Unprintable"),
         ("halt", "django_reactor.definition.outcomes.Halt"),
         ("return an object", "builtins.TypeError"),
     ],
@@ -194,6 +196,36 @@ def test_a_task_that_this_code_lacks_is_kept_for_code_that_has_it(monkeypatch):
     assert "tests.tasks.jobs.add cannot be imported" in done(result).errors[0].traceback
     Run.get(result.id).recover(background=True)
     assert done(result).return_value == 1
+
+
+def test_a_task_and_its_result_outlast_the_removal_of_its_queue(settings):
+    result = jobs.add.using(queue_name="other").enqueue(1, 2)
+    settings.TASKS = {"default": TASKS["second"]}
+    drain()
+    result = jobs.add.get_result(result.id)
+    assert (result.return_value, result.task.queue_name) == (3, "other")
+
+
+def test_a_task_is_given_a_context_if_the_code_that_runs_it_takes_one(monkeypatch):
+    result = jobs.echo.enqueue(7)
+
+    def echo(context, value):
+        return context.attempt, value
+
+    echo.__qualname__ = "echo"
+    monkeypatch.setattr(jobs, "echo", task(echo, takes_context=True))
+    drain()
+    result.refresh()
+    assert result.return_value == [1, 7]
+
+
+def test_a_task_is_kept_for_code_that_has_its_back_end(settings):
+    result = jobs.add.using(backend="second").enqueue(1, 2)
+    settings.TASKS = {"default": TASKS["default"]}
+    drain()
+    settings.TASKS = TASKS
+    Run.get(result.id).recover(background=True)
+    assert done(result).return_value == 3
 
 
 def test_its_queues_are_checked_and_served(settings):
