@@ -1,18 +1,22 @@
 """What an operator does with schedules: list them, pause them, and start one now."""
 
 import math
+from concurrent.futures import ThreadPoolExecutor
+from contextvars import Context
 from dataclasses import dataclass
 from datetime import datetime
 from uuid import UUID
 
 from django.conf import settings
+from django.db import connections
 from django.utils import timezone, translation
 
+from django_reactor import surroundings
 from django_reactor.definition import timetable
 from django_reactor.definition.timetable import Entry
 from django_reactor.models import Execution
 from django_reactor.storage import schedules
-from django_reactor.storage.db import clock
+from django_reactor.storage.db import clock, database
 
 
 @dataclass(frozen=True, slots=True)
@@ -62,6 +66,17 @@ def unpause(entry: Entry) -> None:
 
 def start_now(entry: Entry) -> UUID:
     """As a tick at this moment would, paused or not. It takes the place of no tick."""
+    if not surroundings.propagators() or database.is_private():
+        return _start(entry)
+    # A tick has a new thread and connection, on which propagators find no tenant and no user.
+    with ThreadPoolExecutor(1) as thread:
+        try:
+            return thread.submit(Context().run, _start, entry).result()
+        finally:
+            thread.submit(connections.close_all)
+
+
+def _start(entry: Entry) -> UUID:
     # An operator's language and zone are not the run's.
     with translation.override(settings.LANGUAGE_CODE), timezone.override(None):
         return schedules.start_now(entry, entry.prepare(clock.now()))

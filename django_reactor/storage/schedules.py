@@ -80,13 +80,24 @@ def fire(entry: Entry, tick: float, start: Callable[[], UUID]) -> Outcome:
     with _locked(entry) as state:
         if not state.is_open(tick):
             return Outcome()
-        own = state.own
-        own.ticks = sorted([*own.ticks, tick])
-        if len(own.ticks) > _TICKS_KEPT:
-            own.closed_until = max(own.closed_until, own.ticks.pop(0))
+        _spend(state.own, tick)
         if obstacle := state.obstacle(entry):
             return Outcome(skipped_for=obstacle)
-        return Outcome(started=_note(own, start()))
+        return Outcome(started=_note(state.own, start()))
+
+
+def give_up(entry: Entry, tick: float) -> bool:
+    """So that code with a longer `within` does not start it. Says whether it was still open."""
+    with _locked(entry) as state:
+        if is_open := state.is_open(tick):
+            _spend(state.own, tick)
+        return is_open
+
+
+def enrol_again(entry: Entry, since: float) -> None:
+    """Once the worker that lacked it has gone: that was a straggler, and no rollback."""
+    with _locked(entry) as state:
+        state.own.since = state.own.since or since
 
 
 def start_now(entry: Entry, start: Callable[[], UUID]) -> UUID:
@@ -142,6 +153,12 @@ def _is_a_version_of(entry: Entry, row: "Schedule") -> bool:
     ours = [key for key in entry.lineup if key not in row.lineup]
     theirs = [key for key in row.lineup if key not in entry.lineup]
     return (entry.key, row.key) in zip(ours, theirs, strict=False)
+
+
+def _spend(row: "Schedule", tick: float) -> None:
+    row.ticks = sorted([*row.ticks, tick])
+    if len(row.ticks) > _TICKS_KEPT:
+        row.closed_until = max(row.closed_until, row.ticks.pop(0))
 
 
 def _note(row: "Schedule", run_id: UUID) -> UUID:

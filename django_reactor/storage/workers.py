@@ -26,6 +26,11 @@ def sign_out(**which: object) -> None:
         tables.Worker.objects.filter(alive_until__gt=Now(), **which).update(alive_until=Now() - 1)
 
 
+def any_started_after(moment: float) -> bool:
+    """Among the live ones."""
+    return tables.Worker.objects.filter(alive_until__gt=Now(), started_at__gt=moment).exists()
+
+
 def lately_seen() -> "list[tuple[Worker, bool]]":
     """Each with whether it is alive."""
     rows = tables.Worker.objects.annotate(now=Now()).order_by("started_at")

@@ -11,7 +11,7 @@ from django.db import connections
 from django_reactor.conf import config
 from django_reactor.definition import timetable
 from django_reactor.definition.timetable import Entry
-from django_reactor.storage import schedules
+from django_reactor.storage import schedules, workers
 from django_reactor.storage.db import clock, database
 from django_reactor.worker.trouble import Trouble
 
@@ -29,13 +29,14 @@ _AFTER_AN_OUTAGE, _FIRST_RETRY, _LONGEST_RETRY = 1.0, 10.0, 3600.0
 class Attempt(threading.Thread):
     """A thread for each, since `inputs` is the user's code, and may never return."""
 
-    def __init__(self, entry: Entry, tick: float, pause: float) -> None:
+    def __init__(self, watch: "_Watch", tick: float, pause: float) -> None:
         """`pause` is how long to wait before the next, should this one fail."""
         super().__init__(name="reactor-schedule", daemon=True)
-        self.entry, self.tick, self.pause = entry, tick, pause
+        self.entry, self.tick, self.pause = watch.entry, tick, pause
+        self._since, self._enrolled_at = watch.since, watch.enrolled_at
         self.began = time.monotonic()
         self.retry_at = math.inf
-        self.subject = f"the tick of {entry.schedule.moment_of(tick).isoformat(' ')}"
+        self.subject = f"the tick of {self.entry.schedule.moment_of(tick).isoformat(' ')}"
 
     def run(self) -> None:
         try:
@@ -53,10 +54,13 @@ class Attempt(threading.Thread):
 
     def _fire(self) -> None:
         entry, tick = self.entry, self.tick
-        if not schedules.State.read(entry).is_open(tick):
+        state = schedules.State.read(entry)
+        if state.own.since is None and not workers.any_started_after(self._enrolled_at):
+            schedules.enrol_again(entry, self._since)
+        if not state.is_open(tick) or self._gives_up():
             return
         start = entry.prepare(tick)
-        if _is_too_old(entry, tick, grace=config().lease):
+        if self._gives_up():
             return
         outcome = schedules.fire(entry, tick, start)
         if outcome.started:
@@ -69,10 +73,23 @@ class Attempt(threading.Thread):
                 *(entry.name, self.subject, outcome.skipped_for),
             )
 
+    def _gives_up(self) -> bool:
+        is_hopeless = _is_hopeless(self.entry, self.tick)
+        if is_hopeless and schedules.give_up(self.entry, self.tick):
+            logger.warning(
+                "Schedule %s missed %s, which is older than its within of %g s.",
+                *(self.entry.name, self.subject, self.entry.schedule.within),
+            )
+        return is_hopeless
+
 
 @dataclass(slots=True)
 class _Watch:
     entry: Entry
+    #: Its ticks after this count.
+    since: float
+    #: By this machine's clock, as in the list of workers.
+    enrolled_at: float
     #: Its ticks up to this have been looked at.
     seen: float
     next_tick: float
@@ -113,7 +130,7 @@ class Scheduler:
         since = schedules.enrol(entries)
         self._began = clock.now() if entries else math.inf
         return [
-            _Watch(entry, seen, entry.schedule.tick_after(seen))
+            _Watch(entry, seen, time.time(), seen, entry.schedule.tick_after(seen))
             for entry, seen in zip(entries, since, strict=True)
         ]
 
@@ -137,19 +154,21 @@ class Scheduler:
         entry, failed, watch.newest = watch.entry, watch.newest, None
         if (tick := entry.schedule.newest_tick(watch.seen, now)) is not None:
             watch.seen, watch.next_tick = tick, entry.schedule.tick_after(tick)
-            self._attempt(watch, Attempt(entry, tick, _FIRST_RETRY))
+            self._attempt(watch, Attempt(watch, tick, _FIRST_RETRY))
         elif failed:
-            self._attempt(watch, Attempt(entry, failed.tick, min(2 * failed.pause, _LONGEST_RETRY)))
+            self._attempt(watch, Attempt(watch, failed.tick, min(2 * failed.pause, _LONGEST_RETRY)))
 
     def _attempt(self, watch: _Watch, attempt: Attempt) -> None:
-        if _is_too_old(watch.entry, attempt.tick, _ON_TIME if attempt.tick > self._began else 0):
-            return
+        entry, tick = watch.entry, attempt.tick
+        grace = _ON_TIME if tick > self._began else 0
+        if _is_too_old(entry, tick, grace) and not _is_hopeless(entry, tick):
+            return  # Another worker may have been on time, and be starting it.
         watch.attempts = [x for x in watch.attempts if x.is_alive()]
         if len(watch.attempts) >= _MOST_STUCK:
             logger.error(
                 "Schedule %s cannot start %s here: its inputs, or the database, have not answered "
                 "for %d earlier ticks.",
-                *(watch.entry.name, attempt.subject, _MOST_STUCK),
+                *(entry.name, attempt.subject, _MOST_STUCK),
             )
             return
         attempt.start()
@@ -159,6 +178,11 @@ class Scheduler:
     def _younger_than(self, seconds: float) -> list[Attempt]:
         attempts = (attempt for watch in self._watches or () for attempt in watch.attempts)
         return [x for x in attempts if x.is_alive() and time.monotonic() - x.began < seconds]
+
+
+def _is_hopeless(entry: Entry, tick: float) -> bool:
+    """Even for a worker that noticed it in time."""
+    return _is_too_old(entry, tick, grace=config().lease)
 
 
 def _is_too_old(entry: Entry, tick: float, grace: float) -> bool:

@@ -1,17 +1,21 @@
 """Which ticks start a run, on a clock that the test moves."""
 
 import logging
+import threading
+from contextlib import nullcontext
 from datetime import UTC, datetime, timedelta
 from functools import partial
+from uuid import uuid4
 
 import pytest
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
-from django_reactor import Cron, Every, InvalidState, Run
+from django_reactor import Cron, Every, InvalidState, Propagator, Run
 from django_reactor.client import schedules, upkeep
-from django_reactor.models import Execution
+from django_reactor.models import Execution, Worker
 from django_reactor.storage import schedules as stored
+from django_reactor.storage import workers as fleet
 from django_reactor.storage.db import clock, database
 from django_reactor.testing import drain
 from django_reactor.worker import scheduler
@@ -155,6 +159,33 @@ def test_a_changed_schedule_fires_no_past_tick_nor_does_one_that_is_changed_back
     assert times() == ["13:00"]
 
 
+@pytest.mark.parametrize(("stays", "missed"), [(False, ["10:00"]), (True, [])])
+def test_old_code_that_starts_last_is_a_rollback_only_if_it_stays(deploy, at, stays, missed):
+    deploy(HOURLY())
+    new = at("08:30")
+    deploy()
+    old = Worker(id=uuid4(), pid=1, queues=[], threads=1, concurrency=1, load=0)
+    old.started_at = datetime.now(UTC).timestamp()
+    fleet.report(old, good_for=3600)
+    at("08:31")
+    if not stays:
+        fleet.sign_out(id=old.id)
+    deploy(HOURLY())
+    at("09:00", new)
+    at("10:05")
+    assert times() == ["09:00", *missed]
+
+
+def test_a_tick_that_was_too_old_is_logged_once_and_no_change_brings_it_back(deploy, at, caplog):
+    deploy(HOURLY(within=60))
+    for moment in ("08:30", "09:30", "09:31"):
+        at(moment)
+    deploy(HOURLY())
+    at("09:45")
+    assert times() == []
+    assert caplog.text.count("missed the tick of 2030-01-01 09:00") == 1
+
+
 def test_a_pause_and_the_last_run_outlast_a_change_and_bind_the_old_code(deploy, at):
     [before] = deploy(HOURLY(overlap=False))
     old = at("08:30")
@@ -181,6 +212,30 @@ def test_ticks_that_pass_in_a_pause_are_not_made_up_for_but_it_can_be_started(de
     at("09:20")
     at("10:00", worker)
     assert times() == ["09:10", "10:00"]
+
+
+request = threading.local()
+
+
+class Operator(Propagator):
+    def capture(self):
+        return getattr(request, "operator", "nobody")
+
+    def restore(self, value):
+        return nullcontext()
+
+
+def test_a_run_that_is_started_now_has_the_surroundings_of_a_tick(
+    deploy, at, settings, monkeypatch
+):
+    settings.DJANGO_REACTOR = {"PROPAGATORS": [f"{__name__}.Operator"]}
+    monkeypatch.setattr(request, "operator", "somebody", raising=False)
+    [entry] = deploy(HOURLY())
+    at("09:00", at("08:30"))
+    schedules.start_now(entry)
+    ticked, started = Execution.objects.values_list("surroundings", flat=True)
+    assert ticked == started
+    assert "nobody" in started
 
 
 def test_a_tick_whose_inputs_raise_is_logged_and_tried_again(deploy, at, caplog, monkeypatch):
