@@ -1,10 +1,10 @@
 """How a reactor becomes a run: in its caller, or due for a worker."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import partial
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from django_reactor import codec, surroundings, tenants
 from django_reactor.client import operations
@@ -38,11 +38,18 @@ from django_reactor.storage.scheduling.leases import new_lease
 if TYPE_CHECKING:
     from django_reactor.models import Execution
 
+T = TypeVar("T")
 Deadline = Duration | datetime | None
 
 
 def delay_in_seconds(delay: Duration | None) -> float:
     return optional_seconds(overdue_as_zero(delay), "delay", InputError.about("delay")) or 0
+
+
+def _as_the_caller(ask: Callable[[], T]) -> T:
+    """The thread of an async caller has a connection of its own, which is in no tenant."""
+    handed_over = surroundings.of_async_caller.get()
+    return surroundings.Surroundings(handed_over).restored(ask) if handed_over else ask()
 
 
 @dataclass(slots=True)
@@ -121,7 +128,7 @@ class Launch:
             columns["key"] = readable(key)
             columns["key_digest"] = digests.key_digest(plan.name, starter, key)
         if plan.meta.fair_by:
-            columns["fair_key"] = places.fair_key(plan, self._read)
+            columns["fair_key"] = _as_the_caller(partial(places.fair_key, plan, self._read))
         if plan.meta.about:
             columns["declared"] = self._about()
         columns |= options.columns
@@ -148,10 +155,7 @@ class Launch:
             )
 
     def _about(self) -> list[Subject]:
-        ask = partial(about.declared, self.plan, self.inputs, self._read)
-        # The thread of an async caller has a connection of its own, which is in no tenant.
-        handed_over = surroundings.of_async_caller.get()
-        return surroundings.Surroundings(handed_over).restored(ask) if handed_over else ask()
+        return _as_the_caller(partial(about.declared, self.plan, self.inputs, self._read))
 
     def _read(self, name: str, optional: bool = False) -> Any:
         return self.given[name]

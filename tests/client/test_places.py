@@ -3,6 +3,8 @@
 import asyncio
 
 import pytest
+from django.db import connection
+from django.test.utils import CaptureQueriesContext
 
 from django_reactor import (
     DefinitionError,
@@ -113,7 +115,7 @@ def test_a_run_that_hands_over_keeps_its_priority():
     assert Effect.objects.names() == ["urgent", "ordinary"]
 
 
-def test_a_key_that_reads_a_model_instance_takes_no_query(django_assert_num_queries):
+def test_a_key_that_reads_a_model_instance_takes_no_query():
     class Charge(Reactor):
         class Meta:
             fair_by = lambda account: account.name  # noqa: E731
@@ -124,8 +126,10 @@ def test_a_key_that_reads_a_model_instance_takes_no_query(django_assert_num_quer
         def charge(self): ...
 
     charge = Charge(account=Account.objects.create(name="acme"))
-    with django_assert_num_queries(1):
+    with CaptureQueriesContext(connection) as queries:
         run = charge.start()
+    assert queries
+    assert not [x for x in queries if Account._meta.db_table in x["sql"]]
     assert run.execution.fair_key == PlacedTree(tenant="acme").start().execution.fair_key
 
 
@@ -168,3 +172,19 @@ def test_a_bad_declaration_is_refused(options, words):
 
             @step
             def work(self): ...
+
+
+@pytest.mark.django_db(transaction=True)
+def test_an_async_caller_s_key_is_worked_out_in_its_surroundings(redis, settings):
+    seen = []
+
+    class Labelled(Reactor):
+        work = step(lambda self: None)
+
+        class Meta:
+            def fair_by():
+                seen.append(getattr(connection, "label", None))
+
+    settings.DJANGO_REACTOR = {"PROPAGATORS": ["tests.testapp.reactors.crowds.Label"]}
+    asyncio.run(Labelled().astart())
+    assert seen == ["acme"]

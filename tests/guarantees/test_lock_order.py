@@ -114,6 +114,7 @@ def test_a_caller_frozen_in_a_commit_holds_up_no_other_takeover(before):
             # Its heartbeat stops too, and the next commit is the one that releases the lock.
             Execution.objects.filter(id=self.context.run_id).update(lease_until=1)
             if before == "COMMIT":
+                HoldKey.objects.update(touched=True)  # Or the release might be a lone statement.
                 commit = connection.commit
                 connection.commit = lambda: (freeze(), commit())
             else:
