@@ -20,8 +20,10 @@ from django_reactor.state import parts
 from django_reactor.state.answers import DONE, Answer, Halted, Wait
 from django_reactor.statuses import AT_REST, FINISHED, Status
 from django_reactor.storage.interrupts import interrupts
+from django_reactor.storage.journal.batch import Shortcut
 from django_reactor.storage.journal.journal import Journal
 from django_reactor.storage.limits import holds
+from django_reactor.storage.limits.free_keys import Swap
 from django_reactor.storage.runs import failed_hooks
 from django_reactor.storage.scheduling import requests
 
@@ -59,13 +61,12 @@ def finishing(journal: Journal, answer: Answer, value: codec.Tree) -> Settlement
     else:
         columns |= {"status": Status.COMPLETED.value, "value": codec.dumps(value)}
 
+    has_side_rows = run.has_side_rows and (halted or bool(run.ending) or _has_interrupts(run))
+
     def tidy() -> None:
         if run.has_holds:
-            if halted:
-                holds.free_unused_periods(run.id)
-            rolled_back_whole = run.ending and answer is DONE
-            holds.release(holds.of_run(run.id), periods="free" if rolled_back_whole else "spend")
-        if run.has_side_rows:
+            _release_holds(journal, answer)
+        if has_side_rows:
             interrupts.close(run.id)
             if _has_correlation_ids(run):
                 journal.expect_nothing()
@@ -74,8 +75,25 @@ def finishing(journal: Journal, answer: Answer, value: codec.Tree) -> Settlement
         if run.parent_id:
             _tell_parent(run, run.parent_id, columns)
 
-    untidy = halted or run.has_holds or run.has_side_rows or run.parent_id
-    return Settlement(columns, tidy if untidy else None)
+    if halted or has_side_rows or run.parent_id:
+        return Settlement(columns, tidy)
+    return Settlement(columns, _cut_short(journal, tidy) if run.has_holds else None)
+
+
+def _release_holds(journal: Journal, answer: Answer) -> None:
+    run = journal.execution
+    if isinstance(answer, Halted):
+        holds.free_unused_periods(run.id)
+    rolled_back_whole = run.ending and answer is DONE
+    holds.release(holds.of_run(run.id), periods="free" if rolled_back_whole else "spend")
+
+
+def _cut_short(journal: Journal, release: Callable[[], object]) -> Callable[[], object]:
+    holdings = journal.holdings
+    if holdings.in_lines or not holdings.has_found_any_free:
+        return release
+    freed = tuple(key for keys in holdings.untouched.values() for key in keys)
+    return Shortcut(release, Swap(journal.run_id, freed))
 
 
 def after_parts(journal: Journal) -> Settlement:
@@ -109,6 +127,14 @@ def _tell_parent(unit: "Execution", parent_id: UUID, ending: dict[str, Any]) -> 
         # Ahead of the rest of this commit, so that the id can be read from the unit's value.
         requests.write_ahead(unit.id, ending)
         expecting.tell(parent, unit.parent_path, codec.handle(UNIT, str(unit.id)))
+
+
+def _has_interrupts(run: "Execution") -> bool:
+    try:
+        steps = run_rows.plan_of(run).all_steps()
+    except CodeMismatch:
+        return True
+    return any(step.kind == "interrupt" for _, step in steps)
 
 
 def _has_correlation_ids(run: "Execution") -> bool:

@@ -1,7 +1,7 @@
 """Takes and releases the limits of one step or one reactor."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime
 from functools import partial
@@ -10,6 +10,7 @@ from uuid import UUID
 
 from django_reactor import codec, events
 from django_reactor.codec.failures import readable
+from django_reactor.definition.constructs.step import StepDefinition
 from django_reactor.definition.limits import Limit, Lock, Period, RateLimit, key_text
 from django_reactor.definition.plan import Construct
 from django_reactor.definition.sources import Reader
@@ -21,8 +22,11 @@ from django_reactor.notifiers.base import Waiter
 from django_reactor.state.answers import Answer, Repeat, Wait
 from django_reactor.state.history import RUN, WHOLE
 from django_reactor.statuses import StepStatus
+from django_reactor.storage.db import database
 from django_reactor.storage.db.digests import digest
+from django_reactor.storage.journal.batch import Shortcut
 from django_reactor.storage.limits import grants, holds, rate_waiters
+from django_reactor.storage.limits.free_keys import Swap
 from django_reactor.storage.limits.holders import Demand, Holder
 from django_reactor.storage.limits.holds import KEYS
 from django_reactor.storage.scheduling import requests
@@ -60,6 +64,7 @@ class Limiter:
         self.holder = Holder(scope.journal.run_id, scope.element_id, scope.prefix + name + suffix)
         #: Whether its `LimitTimeout` was to end a deadlock.
         self.gave_way = False
+        self.has_opened = False
 
     def keys(self) -> dict[str, list[Any]]:
         """For each kind of limit, the keys that are stored, or else those to be stored."""
@@ -78,10 +83,13 @@ class Limiter:
         keys = {kind: iter(alike) for kind, alike in self.keys().items()}
         return [(limit, demand_of(limit, *next(keys[limit.kind]))) for limit in self.limits]
 
-    def hold(self, *, again: bool = False) -> Answer | None:
+    def hold(
+        self, *, again: bool = False, opening: Callable[[], None] | None = None
+    ) -> Answer | None:
         """Take every limit that is a row. None means that they are held.
 
         A reactor that takes them `again` is half done, and on a worker it waits without end.
+        If they are free, their commit gets what `opening` writes, and `has_opened` says so.
         """
         kinds = holds.TAKING_ORDER if self.action == RUN else holds.MUTEXES
         wanted: dict[UUID, tuple[Limit, Demand]] = {}
@@ -95,9 +103,16 @@ class Limiter:
                 )
         journal = self.scope.journal
         has_begun = bool(self.history.of(self.action)) if self.step else again or self.action != RUN
-        take = partial(self._take, [demand for _, demand in wanted.values()], has_begun)
-        while wanted:
+        demands = [demand for _, demand in wanted.values()]
+        if demands:
             journal.mark("has_holds")
+            if self._has_without_a_line(demands, opening or self._name_its_attempt):
+                demands = []
+        while demands:
+            # With no other place in any line, it has nothing to read, inherit or be waited for.
+            is_alone = journal.holdings.are_none() and len(demands) == 1
+            journal.holdings.in_lines.add(self.holder)
+            take = partial(self._take, demands, has_begun, is_alone)
             if (obstacle := journal.transact(take)) is None:
                 break
             if obstacle.state == grants.REFUSED:
@@ -109,7 +124,8 @@ class Limiter:
                 )
             limit = wanted[obstacle.digest][0]
             self.scope.executor.runtime.kept_waiting(obstacle)
-            self._give_way_if_deadlocked(obstacle)
+            if not is_alone or journal.execution.parent_id:
+                self._give_way_if_deadlocked(obstacle)
             in_vain = self.scope.executor.is_kept_by_a_sibling(obstacle)
             if wait := self._wait(limit, Wait(f"the {obstacle}"), for_ever=again, in_vain=in_vain):
                 return wait
@@ -152,9 +168,43 @@ class Limiter:
 
     def release(self, *, failed: bool = False, periods: holds.Periods = "keep") -> None:
         """With the next commit."""
-        self.scope.journal.defer(
-            partial(holds.release, self.holder.holds(), failed=failed, periods=periods)
-        )
+        journal, holder = self.scope.journal, self.holder
+        release = partial(holds.release, holder.holds(), failed=failed, periods=periods)
+        freed = journal.holdings.untouched.pop(holder, None)
+        journal.defer(Shortcut(release, Swap(holder, freed)) if freed else release)
+
+    def _has_without_a_line(
+        self, demands: list[Demand], opening: Callable[[], None] | None
+    ) -> bool:
+        """Whether it holds them already, or has found their keys free and taken them."""
+        journal, holder = self.scope.journal, self.holder
+        are_mutexes = all(demand.kind in holds.MUTEXES for demand in demands)
+        may_cut_short = are_mutexes and database.connection().vendor == "postgresql"
+        if not journal.holdings.has_none(holder) and (may_cut_short or not holder.element_id):
+            if journal.has_deferred:
+                journal.commit()  # That may release them.
+            if (standing := holds.standing(holder, demands)) != "none":
+                return standing == "all"
+        if not may_cut_short:
+            return False
+        # It may come to nothing, so it must neither unname siblings nor change anything in memory.
+        executor = self.scope.executor
+        is_plain = not (journal.beside or executor.watchers or executor.execution.crashes)
+        if not is_plain or executor.overdue() or self.paces:
+            opening = None
+        if not journal.cut_short(Swap(taker=holder, demands=(*demands,)), opening):
+            return False
+        journal.holdings.found_free(holder, demands)
+        self.has_opened = opening is not None
+        return True
+
+    def _name_its_attempt(self) -> None:
+        step, history = self.step, self.history
+        is_next = isinstance(step, StepDefinition) and step.is_plain and not step.computed
+        if is_next and self.action == RUN and not history.records:
+            record = self.scope.new_record(step, RUN, 1)
+            record.arguments = history.unstored_arguments()
+            self.scope.journal.foretell(record)
 
     def _call(self, waiters: Mapping[str, float]) -> dict[str, bool]:
         """Apart from its own commit, which would lock one more run, and out of order."""
@@ -168,8 +218,8 @@ class Limiter:
             self.scope.executor.done_waiting()
             raise LimitTimeout(reason)
 
-    def _take(self, demands: list[Demand], has_begun: bool) -> "Hold | None":
-        obstacle = holds.take(self.holder, demands, has_begun=has_begun)
+    def _take(self, demands: list[Demand], has_begun: bool, is_alone: bool) -> "Hold | None":
+        obstacle = holds.take(self.holder, demands, has_begun=has_begun, is_alone=is_alone)
         if obstacle and self.scope.executor.execution.parent_id:
             # If this is an async unit, its reader may hold that very key, and must be told.
             requests.wake_reader(self.holder.run_id)

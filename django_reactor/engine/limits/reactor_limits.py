@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import partial
 
 from django_reactor import codec
-from django_reactor.engine import pivots
+from django_reactor.engine import foretelling, pivots
 from django_reactor.engine.limits.limiter import Limiter
 from django_reactor.engine.scope import Scope, blocked_by
 from django_reactor.errors import LimitTimeout
@@ -19,6 +19,7 @@ from django_reactor.state.answers import (
     Wait,
 )
 from django_reactor.state.history import RUN, STARTED, UNDO, WHOLE, to_roll_back
+from django_reactor.state.record import Record
 from django_reactor.statuses import Request, Status
 from django_reactor.storage.limits import grants, holds, strands
 from django_reactor.storage.limits.holds import KEYS
@@ -57,8 +58,16 @@ def around_rollback(scope: Scope, roll_back_steps: Walk) -> Answer:
 def _enter(scope: Scope, limiter: Limiter) -> Answer | None:
     kept = limiter.history.arguments.get(KEYS)
     has_begun = kept is not None
+    opened: list[Record] = []
+
+    def opening() -> None:
+        opened[:] = _write_keys(scope, limiter, kept)
+        if not has_begun:
+            scope.journal.foretell(foretelling.first_attempt(scope))
+
     try:
-        answer = _stop_older_lanes(scope, limiter, kept) or limiter.hold(again=has_begun)
+        answer = _stop_older_lanes(scope, limiter, kept)
+        answer = answer or limiter.hold(again=has_begun, opening=opening)
         if answer := answer or (None if has_begun else limiter.pace()):
             return answer
     except BaseException as error:
@@ -80,7 +89,9 @@ def _enter(scope: Scope, limiter: Limiter) -> Answer | None:
             return Wait("a lock that it gave up while it rested")
         limiter.release(failed=True, periods="free")
         return Failed(scope.failure_of(error))
-    _let_children_in(scope, limiter, kept)
+    _let_children_in(
+        scope, limiter, opened if limiter.has_opened else _write_keys(scope, limiter, kept)
+    )
     return None
 
 
@@ -95,7 +106,7 @@ def _enter_again(scope: Scope, limiter: Limiter) -> Answer | None:
         if scope.executor.must_propagate(error, UNDO):
             raise
         return scope.fail(scope.new_record(None, UNDO), scope.failure_of(error))
-    _let_children_in(scope, limiter, kept)
+    _let_children_in(scope, limiter, _write_keys(scope, limiter, kept))
     return None
 
 
@@ -116,11 +127,18 @@ def _stop_older_lanes(scope: Scope, limiter: Limiter, kept: object) -> Wait | No
     return None
 
 
-def _let_children_in(scope: Scope, limiter: Limiter, kept: object) -> None:
-    if (keys := limiter.keys()) != kept:
-        record = scope.new_record(None)
-        record.arguments = codec.dumps({KEYS: keys})
-        scope.record(record, STARTED)
+def _write_keys(scope: Scope, limiter: Limiter, kept: object) -> list[Record]:
+    if (keys := limiter.keys()) == kept:
+        return []
+    record = scope.new_record(None)
+    record.arguments = codec.dumps({KEYS: keys})
+    scope.write(record, STARTED)
+    return [record]
+
+
+def _let_children_in(scope: Scope, limiter: Limiter, written: list[Record]) -> None:
+    for record in written:
+        scope.note(record)
     scope.held = {**scope.held, **{demand.digest: None for _, demand in limiter.demands()}}
 
 

@@ -12,9 +12,14 @@ from django_reactor.state.record import ROW, Record
 from django_reactor.storage.db import isolation, sql, subjects, tables
 from django_reactor.storage.db.database import connection
 from django_reactor.storage.db.lookups import Rows
+from django_reactor.storage.limits.free_keys import Parts, Swap
 
 if TYPE_CHECKING:
     from django_reactor.models import Execution
+
+
+#: Stands for that of a swap.
+_CONDITION = "<condition>"
 
 
 class Busy(Enum):
@@ -34,6 +39,8 @@ class Commit:
     answered: int = 0
     #: Requests that the executor has not acted on. If one has been made, nothing is written.
     unless_asked: int = 0
+    #: Unless this can be done too, nothing is written.
+    swap: Swap | None = None
 
     @property
     def size(self) -> int:
@@ -95,6 +102,8 @@ class Writer:
         # The fence includes the requests, so they are read only when they have changed.
         expected = self._requests_seen & ~commit.unless_asked
         while not self._update(commit, expected, waits):
+            if commit.swap:
+                return None
             found = self.read_requests(version=self.execution.version)
             if found is None or found & commit.unless_asked:
                 return None
@@ -107,7 +116,7 @@ class Writer:
     def _insert(self, commit: Commit) -> bool:
         row = self.execution.__dict__ | commit.columns
         said = {name: row[name] for name, blank in _blanks().items() if row[name] != blank}
-        own_row = _insert_execution(self.database.vendor, (*said,))
+        own_row = _insert_execution(self.database.vendor, (*said,), bool(commit.swap))
         return self._send(own_row, [*said.values()], commit, subjects.attached(self.execution))
 
     def _update(self, commit: Commit, requests: int, waits: bool) -> bool:
@@ -116,7 +125,8 @@ class Writer:
             columns = {**columns, "requests": requests & ~commit.answered}
         values = [*columns.values(), execution.id, execution.token, execution.version, requests]
         if waits:
-            return self._send(_update_execution(self.database.vendor, (*columns,)), values, commit)
+            own_row = _update_execution(self.database.vendor, (*columns,), bool(commit.swap))
+            return self._send(own_row, values, commit)
         own_row = _update_free_execution((*columns,), len(commit.elements))
         return self._send(own_row, [*values, *commit.elements], commit)
 
@@ -131,6 +141,11 @@ class Writer:
                 if (is_written := self._one_by_one(own_row, values, commit)) and about:
                     subjects.insert(about)
                 return is_written
+        swap = None
+        if commit.swap:
+            key = self.execution.key_digest if self.execution._state.adding else None
+            swap, before, condition, after = commit.swap.as_sql(key)
+            values = [*before, *values, *condition, *after]
         for record in commit.records:
             values += record.row(self.run_id)
         changes: tuple[tuple[str, ...], ...] = ()
@@ -139,7 +154,7 @@ class Writer:
             changes += ((*change,),)
         if about:
             values.append(subjects.as_json(about))
-        statement = _single_statement(own_row, len(commit.records), changes, bool(about))
+        statement = _single_statement(own_row, len(commit.records), changes, bool(about), swap)
         self._cursor.execute(statement, values)
         return bool(self._cursor.cursor.rowcount)
 
@@ -166,19 +181,25 @@ class Writer:
 
 @lru_cache(maxsize=512)
 def _single_statement(
-    own_row: str, records: int, changes: tuple[tuple[str, ...], ...], has_subjects: bool
+    own_row: str,
+    records: int,
+    changes: tuple[tuple[str, ...], ...],
+    has_subjects: bool,
+    swap: Parts | None,
 ) -> str:
     """It counts no row if the fence kept the execution's from being written, and writes none."""
-    if not (records or changes or has_subjects):
+    before, condition, after = swap or ("", "", ())
+    own_row = own_row.replace(_CONDITION, condition)
+    if not (records or changes or has_subjects or after):
         return own_row
-    writes = [_insert_records(records)] if records else []
+    writes = [*after, _insert_records(records)] if records else [*after]
     writes += [
         f"{_change_element('postgresql', columns)} AND EXISTS (SELECT FROM fenced)"
         for columns in changes
     ]
     writes += [f"{subjects.INSERT}, fenced"] * has_subjects
     parts = "".join(f", write{n} AS ({write})" for n, write in enumerate(writes[:-1]))
-    return f"WITH fenced AS ({own_row} RETURNING 1){parts} {writes[-1]}"
+    return f"WITH {before}fenced AS ({own_row} RETURNING 1){parts} {writes[-1]}"
 
 
 def _insert_records(count: int) -> str:
@@ -191,23 +212,24 @@ def _insert_records(count: int) -> str:
 
 
 @cache
-def _insert_execution(vendor: str, columns: tuple[str, ...]) -> str:
+def _insert_execution(vendor: str, columns: tuple[str, ...], has_a_condition: bool) -> str:
     """Each parameter costs time, so the columns that are blank have none."""
     rest = {name: blank for name, blank in _blanks().items() if name not in columns}
     values = [sql.placeholder(vendor, name) for name in columns]
     values += ["NULL" if blank is None else repr(blank) for blank in rest.values()]
     conflict = " ON CONFLICT DO NOTHING" if vendor == "postgresql" else ""
-    return (
-        f"INSERT INTO {sql.EXECUTIONS} ({sql.names(vendor, *columns, *rest)}) "
-        f"VALUES ({', '.join(values)}){conflict}"
-    )
+    row = ", ".join(values)
+    source = f"SELECT {row} WHERE {_CONDITION}" if has_a_condition else f"VALUES ({row})"
+    return f"INSERT INTO {sql.EXECUTIONS} ({sql.names(vendor, *columns, *rest)}) {source}{conflict}"
 
 
 @cache
-def _update_execution(vendor: str, columns: tuple[str, ...]) -> str:
+def _update_execution(vendor: str, columns: tuple[str, ...], has_a_condition: bool = False) -> str:
     return (
         f"UPDATE {sql.EXECUTIONS} SET {sql.assignments(vendor, columns)} "
         "WHERE id = %s AND token = %s AND version = %s AND requests = %s"
+        + f" AND {_CONDITION}"
+        * has_a_condition
     )
 
 

@@ -1,122 +1,34 @@
 """An executor's writes. They gather until the next body is about to start, then commit as one."""
 
-import time
 from collections.abc import Callable, Sequence
 from copy import copy
-from dataclasses import dataclass, replace
 from functools import partial
-from itertools import count
-from typing import TYPE_CHECKING, Any, Literal, Protocol, TypeVar, cast
-from uuid import UUID
+from typing import TYPE_CHECKING, Any, Literal
 
-from django.db import transaction
-
-from django_reactor.conf import config
-from django_reactor.state.record import Record, flights_text
+from django_reactor.state.record import Record
 from django_reactor.statuses import StepStatus
-from django_reactor.storage.db import database, isolation, tables
+from django_reactor.storage.db import tables
 from django_reactor.storage.db.lookups import Rows
-from django_reactor.storage.db.sql import FromNow
 from django_reactor.storage.interrupts import expectations
-from django_reactor.storage.journal import commits, records, references
-from django_reactor.storage.scheduling import announcements
-from django_reactor.storage.scheduling.leases import NO_LEASE, RESCUE_JUMP, Lease, heartbeat
+from django_reactor.storage.journal import commits
+from django_reactor.storage.journal.batch import Batch
+from django_reactor.storage.journal.sender import Courier, Sender
+from django_reactor.storage.journal.sender import KeyTaken as KeyTaken
+from django_reactor.storage.journal.sender import LeaseLost as LeaseLost
+from django_reactor.storage.journal.sender import Seal as Seal
+from django_reactor.storage.journal.sender import Unreachable as Unreachable
+from django_reactor.storage.journal.sender import Unwind as Unwind
+from django_reactor.storage.limits.free_keys import Holdings
 
 if TYPE_CHECKING:
     from django_reactor.models import Execution
 
-T = TypeVar("T")
 
-#: Writes the journal's part of an atomic step. It is told if the body set an isolation level.
-Seal = Callable[[bool], None]
-
-
-class Courier(Protocol):
-    """Takes a journal's writes to the database."""
-
-    def commit(self, writer: commits.Writer, commit: commits.Commit) -> int | None:
-        """Returns once it is durable, with what `Writer.write` does."""
-
-    def persistently(
-        self, attempt: Callable[[], T], patience: float, *, is_ours: bool, is_one_commit: bool
-    ) -> T:
-        """As `database.persistently`. One that `is_one_commit` sends nothing else."""
-
-
-class Unwind(BaseException):
-    """Leaves the walk through a plan. It is never a step's failure."""
-
-
-class LeaseLost(Unwind):
-    """The execution has another executor now, so this one must start nothing more."""
-
-
-class KeyTaken(Unwind):
-    """A new run was not inserted, because another has its key."""
-
-
-class Unreachable(Unwind):
-    """The database did not come back in time. The cause is its error."""
-
-
-class _Refused(Unwind):
-    """The fence let nothing be written."""
-
-
-@dataclass(slots=True)
-class _Batch(commits.Commit):
-    #: The attempt or hook that the commit names as in flight.
-    flight: Record | None = None
-    #: With none in flight, the one that is expected to start next.
-    foretold: Record | None = None
-    #: A change to other tables, made in the same transaction.
-    deferred: Callable[[], object] | None = None
-    #: The runs and maps that its values refer to, unless they are noted already.
-    referred_to: frozenset[UUID] = references.NONE
-    expected: tuple[expectations.Expected, ...] = ()
-    records_only: bool = False
-
-    @property
-    def touches_other_tables(self) -> bool:
-        return bool(self.deferred or self.referred_to or self.expected)
-
-    def copy(self) -> "_Batch":
-        return replace(
-            self,
-            columns={**self.columns},
-            records=[*self.records],
-            elements={**self.elements},
-        )
-
-
-class Journal:
-    #: What the last commit has named ahead of its start.
-    foretold: Record | None = None
-    _is_a_draft = False
-
+class Journal(Sender):
     def __init__(self, execution: "Execution", courier: Courier) -> None:
-        self.execution, self._courier = execution, courier
-        self.run_id = execution.run_id
-        self.patience = database.patience()
-        self.noted = references.Noted(execution)
-        #: The attempts in flight in parallel steps, which every commit names.
-        self.beside: list[Record] = []
-        self._writer = commits.Writer(execution)
-        self._batch = _Batch()
-        #: A batch that was sent, or nearly, and not acknowledged.
-        self._in_doubt: _Batch | None = None
-        self._committed_status = "" if execution._state.adding else execution.status
-        self._lease = Lease(execution.id, execution.token)
-
-    def __enter__(self) -> "Journal":
-        # Inside a transaction no other connection can see the lease, to renew it or to take it.
-        self.is_visible = not database.connection().in_atomic_block
-        if self.is_visible:
-            heartbeat.add(self._lease)
-        return self
-
-    def __exit__(self, *error: object) -> None:
-        heartbeat.discard(self._lease)
+        super().__init__(execution, courier)
+        #: What it knows of its run's holds without reading them.
+        self.holdings = Holdings(execution)
 
     @property
     def flight(self) -> Record | None:
@@ -158,7 +70,7 @@ class Journal:
         """For one attempt on another thread. It commits nothing but an atomic step's record."""
         draft = copy(self)
         draft._courier, draft._writer = courier, commits.Writer(self.execution)
-        draft._batch, draft._in_doubt, draft.beside, draft._is_a_draft = _Batch(), None, [], True
+        draft._batch, draft._in_doubt, draft.beside, draft._is_a_draft = Batch(), None, [], True
         return draft
 
     def adopt(self, draft: "Journal") -> None:
@@ -221,226 +133,6 @@ class Journal:
         self._clear_the_way()
         self._batch.deferred = change
 
-    @property
-    def backlog(self) -> int:
-        """How many records and elements wait for the next commit."""
-        return len(self._batch.records) + len(self._batch.elements)
-
-    def commit(self) -> None:
-        self._write(None)
-
-    def flush(self) -> None:
-        """Commit, if anything waits for it."""
-        if self._is_behind or self.foretold:
-            self.commit()
-
-    def transact(self, work: Callable[[], T]) -> T:
-        """Commit `work`, and what it records, with what is waiting.
-
-        `work` may be called again. It does not see the waiting records, so flush before reading.
-        """
-        self._clear_the_way()
-        return cast(T, self._write(work))
-
-    def enclose(self, work: Callable[[Seal], object]) -> None:
-        """Like `transact`, for a user's code, which gets the project's own isolation level.
-
-        In a snapshot only its record is committed with it, and the rest waits for the next commit:
-        heartbeats and other runs change rows while it runs, and it could update none of those.
-        """
-        connection, tries, requests = database.connection(), count(), 0
-        self._clear_the_way()
-
-        def attempt() -> None:
-            if self._in_doubt and self._arrived():
-                return
-            if next(tries) and self._writer.read_requests() is None:
-                raise LeaseLost  # That may have been the conflict.
-            strict = not connection.in_atomic_block and isolation.keeps_a_snapshot(connection)
-            atomic = (
-                transaction.atomic(connection.alias) if strict else database.write_transaction()
-            )
-            staged = self._batch
-            batch = self._batch = staged.copy()
-            batch.records_only = strict or self._is_a_draft
-
-            def seal(chose_a_level: bool) -> None:
-                nonlocal requests
-                batch.records_only |= chose_a_level
-                requests = self._append(batch) if batch.records_only else self._send_all(batch)
-
-            try:
-                with database.outlasting_callbacks(atomic):
-                    work(seal)
-            finally:
-                self._batch = staged
-            self._acknowledge(batch, requests)
-
-        self._patiently(attempt, is_ours=False)
-
-    def release(
-        self,
-        columns: dict[str, Any],
-        *,
-        answered: int = 0,
-        unless_asked: int = 0,
-        work: Callable[[], object] | None = None,
-    ) -> bool:
-        """Commit and give up the lease, unless one of these requests has come. Say which."""
-
-        def add_columns() -> None:
-            self._batch.columns |= {**columns, **NO_LEASE}
-            self._batch.answered |= int(answered)
-            self._batch.unless_asked = int(unless_asked)
-
-        if work:
-            self._clear_the_way()
-        try:
-            self._write(work, add_columns)
-        except _Refused:
-            self.commit()
-            return False
-        return True
-
-    def poll(self) -> None:
-        """Read the pending requests without writing."""
-        requests = self._patiently(self._writer.read_requests)
-        if requests is None:
-            raise LeaseLost
-        self.execution.requests = requests
-
-    def settle_doubt(self) -> None:
-        """After an exception cut a commit short, find out whether it arrived."""
-        if self._in_doubt:
-            self._patiently(self._arrived)
-
-    @property
-    def _is_behind(self) -> bool:
-        batch = self._batch
-        waiting = self.backlog or batch.columns or batch.deferred or batch.expected
-        return bool(waiting or batch.answered or self._in_doubt)
-
     def _note_references(self, text: str) -> None:
         if news := self.noted.news_in(text):
             self._batch.referred_to |= news
-
-    def _clear_the_way(self) -> None:
-        """One change to other tables takes its locks in a safe order. Two might not."""
-        if self._batch.deferred or self.execution._state.adding:
-            self.commit()
-
-    def _write(
-        self, work: Callable[[], object] | None, amend: Callable[[], None] | None = None
-    ) -> object:
-        result = None
-
-        def attempt() -> None:
-            nonlocal result
-            if self._in_doubt and self._arrived():
-                return
-            staged = self._batch
-            batch = staged.copy() if work or amend else staged
-            try:
-                self._batch = batch
-                if amend:
-                    amend()
-                if work or batch.touches_other_tables:
-                    with database.outlasting_callbacks(database.write_transaction()):
-                        result = work() if work else None
-                        requests = self._send_all(batch)
-                else:
-                    requests = self._send(batch)
-            finally:
-                self._batch = staged
-            self._acknowledge(batch, requests)
-
-        needs_more = work or self._in_doubt or self._batch.touches_other_tables
-        self._patiently(attempt, is_one_commit=not needs_more)
-        return result
-
-    def _send_all(self, batch: _Batch) -> int:
-        if batch.deferred:
-            batch.deferred()
-        if batch.referred_to:
-            references.keep(self.run_id, batch.referred_to)
-        # Late, so that a lane locks its run's row before its own.
-        requests = self._send(batch)
-        if batch.expected:
-            expectations.write(self.run_id, batch.expected)
-        return requests
-
-    def _append(self, batch: _Batch) -> int:
-        references.keep(self.run_id, batch.referred_to)
-        if not self._writer.append(batch.records):
-            raise LeaseLost
-        self._in_doubt = batch
-        return self.execution.requests
-
-    def _send(self, batch: _Batch) -> int:
-        execution = self.execution
-        flight = batch.flight or batch.foretold
-        batch.columns["current"] = flight.in_flight() if flight else flights_text(self.beside)
-        batch.columns["version"] = execution.version + 1
-        if self._lease.needs_renewal:
-            # On SQLite a long atomic step keeps the heartbeat from writing.
-            batch.columns.setdefault("lease_until", FromNow(config().lease))
-        self._in_doubt = batch
-        requests = self._courier.commit(self._writer, batch)
-        if requests is not None:
-            return requests
-        self._in_doubt = None
-        if execution._state.adding:
-            raise KeyTaken
-        raise _Refused if batch.unless_asked else LeaseLost
-
-    def _arrived(self) -> bool:
-        batch = cast(_Batch, self._in_doubt)
-        own = tables.Execution.objects.filter(id=self.execution.id)
-        with database.write_transaction():
-            # Locked, to wait for a commit that the server is still working on.
-            row = own.select_for_update().values_list("token", "version", "requests").first()
-        if row is None and self.execution._state.adding:
-            self._in_doubt = None
-            return False
-        expected = batch.columns.get("version", 0)
-        token, version, requests = row or (None, expected, 0)
-        releasing = "token" in batch.columns and version < self.execution.version + RESCUE_JUMP
-        if token != self._lease.token and not releasing:
-            raise LeaseLost
-        if version < expected or (
-            batch.records_only and not records.outcome_of(self.run_id, batch.records[-1])
-        ):
-            self._in_doubt = None
-            return False
-        self._acknowledge(batch, requests)
-        return True
-
-    def _acknowledge(self, batch: _Batch, requests: int) -> None:
-        execution = self.execution
-        if batch.records_only:
-            self._batch = replace(batch, records=[], records_only=False, foretold=None)
-            self._in_doubt = None
-            return
-        execution.__dict__.update(batch.columns, requests=requests)
-        execution._state.adding, execution._state.db = False, config().database
-        self._batch = _Batch(flight=batch.flight)
-        self._in_doubt, self.foretold = None, batch.foretold
-        if batch.referred_to:
-            self.noted.add(batch.referred_to)
-        if batch.columns.get("lease_until"):
-            self._lease.renewed_at = time.monotonic()
-        if execution.status != self._committed_status:
-            previous, self._committed_status = self._committed_status, execution.status
-            announcements.status_changed(execution, previous)
-
-    def _patiently(
-        self, attempt: Callable[[], T], *, is_ours: bool = True, is_one_commit: bool = False
-    ) -> T:
-        # Until its row exists a run has done nothing, so its caller may as well know at once.
-        patience = 0 if self.execution._state.adding else self.patience
-        try:
-            return self._courier.persistently(
-                attempt, patience, is_ours=is_ours, is_one_commit=is_one_commit
-            )
-        except database.TRANSIENT as error:
-            raise Unreachable from error

@@ -27,6 +27,7 @@ if TYPE_CHECKING:
 WAITING, HELD, SPENT, REFUSED = "waiting", "held", "spent", "refused"
 #: A run with one of these statuses looks at its lines again when it is woken.
 LOOKING = (Status.RUNNING, Status.WAITING, Status.ROLLING_BACK)
+_GLANCE = 4
 
 
 def describe(hold: "Hold") -> str:
@@ -163,26 +164,32 @@ def advance(keys: set[UUID], broken: Container[UUID] = ()) -> None:
     answered: list[Hold] = []
     unwanted = []
     for digest in keys:
-        if not rows(digest=digest, state=(HELD, WAITING)).exists():
+        ahead, waiters = _front(digest)
+        if not waiters and HELD not in ahead:
             unwanted.append(digest)
-            continue
-        if (waiter := first_waiter(digest)) is None:
-            continue
-        ahead = _served(digest)
-        if digest in broken or SPENT in ahead:
-            waiters = rows(digest=digest, state=WAITING)
-            answered += waiters.objects()
-            waiters.update(state=REFUSED)
-            continue
-        while waiter and len(ahead) < waiter.capacity:
-            rows(id=waiter.id).update(state=HELD)
-            answered.append(waiter)
-            ahead.append(HELD)
-            waiter = first_waiter(digest)
+        elif waiters and (digest in broken or SPENT in ahead):
+            refused = rows(digest=digest, state=WAITING)
+            answered += refused.objects()
+            refused.update(state=REFUSED)
+        else:
+            while waiters and len(ahead) < waiters[0].capacity:
+                answered.append(waiters.pop(0))
+                rows(id=answered[-1].id).update(state=HELD)
+                ahead.append(HELD)
+                waiters = waiters or _front(digest)[1]
     if unwanted:
         Rows(tables.HoldKey).filter(digest=(*unwanted,)).delete()
     for hold in sorted(answered, key=lambda hold: hold.execution_id):
         requests.wake(hold.execution_id, hold.element_id)
+
+
+def _front(digest: UUID) -> "tuple[list[str], list[Hold]]":
+    """What `_served` gives, and the first few waiters. Mostly in one read, as those sort last."""
+    seen = rows(digest=digest).objects(order_by="state id", limit=_GLANCE)
+    waiters = [hold for hold in seen if hold.state == WAITING]
+    if waiters or len(seen) < _GLANCE:
+        return [hold.state for hold in seen if hold.state in (HELD, SPENT)], waiters
+    return _served(digest), rows(digest=digest, state=WAITING).objects(order_by="id", limit=_GLANCE)
 
 
 def _served(digest: UUID) -> list[str]:

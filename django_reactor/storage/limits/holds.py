@@ -55,12 +55,22 @@ def mutexes(holds: "Rows[Hold]") -> "Rows[Hold]":
     return holds.filter(kind=MUTEXES)
 
 
-def take(holder: Holder, demands: Sequence[Demand], *, has_begun: bool = False) -> "Hold | None":
+def standing(holder: Holder, demands: Sequence[Demand]) -> Literal["none", "all", "some"]:
+    """How much of this it has. No other run takes a hold away, so this needs no lock."""
+    mine = {(*row,) for row in holder.holds().values("digest", "state", "capacity")}
+    if mine == {(demand.digest, HELD, demand.capacity) for demand in demands}:
+        return "all"
+    return "some" if mine else "none"
+
+
+def take(
+    holder: Holder, demands: Sequence[Demand], *, has_begun: bool = False, is_alone: bool = False
+) -> "Hold | None":
     """Take what is free, in order. Returns the first hold that is waiting or refused, if any.
 
-    That has no id if it has only just joined its line.
+    That has no id if it has only just joined its line. One that `is_alone` is of a run with no holds.
     """
-    mine, wanted = _by_key(holder), {demand.digest: demand for demand in demands}
+    mine, wanted = {} if is_alone else _by_key(holder), {x.digest: x for x in demands}
     outdated = {key for key, x in mine.items() if _is_outdated(x, wanted.get(key), has_begun)}
     if not outdated and all(key in mine and mine[key].state == HELD for key in wanted):
         return None  # No other run takes a hold away, so this needs no lock.
@@ -81,7 +91,7 @@ def take(holder: Holder, demands: Sequence[Demand], *, has_begun: bool = False) 
         if (
             obstacle is None
             and hold.state in (WAITING, REFUSED)
-            and not grants.inherit(holder, hold)
+            and (is_alone or not grants.inherit(holder, hold))
         ):
             obstacle = hold
     if unused := wanted.keys() - mine.keys():
