@@ -11,6 +11,8 @@ from django.utils import timezone
 from django_reactor import codec
 from django_reactor.codec import failures
 from django_reactor.definition import registry
+from django_reactor.definition.limits import Period
+from django_reactor.definition.plan import Plan
 from django_reactor.engine import run_rows
 from django_reactor.engine.correlation import expecting, foresight
 from django_reactor.engine.nodes.map.elements import report_unfinished_rollbacks
@@ -61,14 +63,16 @@ def finishing(journal: Journal, answer: Answer, value: codec.Tree) -> Settlement
     else:
         columns |= {"status": Status.COMPLETED.value, "value": codec.dumps(value)}
 
-    has_side_rows = run.has_side_rows and (halted or bool(run.ending) or _has_interrupts(run))
+    has_side_rows = run.has_side_rows and (
+        halted or bool(run.ending) or _declares(run, _has_interrupts)
+    )
 
     def tidy() -> None:
         if run.has_holds:
             _release_holds(journal, answer)
         if has_side_rows:
             interrupts.close(run.id)
-            if _has_correlation_ids(run):
+            if _declares(run, foresight.askers):
                 journal.expect_nothing()
         if halted:
             report_unfinished_rollbacks(journal)
@@ -86,6 +90,12 @@ def _release_holds(journal: Journal, answer: Answer) -> None:
         holds.free_unused_periods(run.id)
     rolled_back_whole = run.ending and answer is DONE
     holds.release(holds.of_run(run.id), periods="free" if rolled_back_whole else "spend")
+    if run.kept_until or _declares(run, _has_periods):
+        _note_marks(journal)
+
+
+def _note_marks(journal: Journal) -> None:
+    journal.set(kept_until=holds.marks_ends(journal.run_id).get(journal.run_id, 0))
 
 
 def _cut_short(journal: Journal, release: Callable[[], object]) -> Callable[[], object]:
@@ -112,6 +122,8 @@ def after_parts(journal: Journal) -> Settlement:
     def tidy() -> None:
         if run.has_holds:
             holds.release(holds.mutexes(holds.of_run(run.id)))
+        if run.kept_until:
+            _note_marks(journal)
         if run.parent_id:  # Its reader may have found it aborted.
             requests.wake(run.parent_id, run.parent_element_id)
 
@@ -129,16 +141,16 @@ def _tell_parent(unit: "Execution", parent_id: UUID, ending: dict[str, Any]) -> 
         expecting.tell(parent, unit.parent_path, codec.handle(UNIT, str(unit.id)))
 
 
-def _has_interrupts(run: "Execution") -> bool:
+def _declares(run: "Execution", test: Callable[[Plan], object]) -> bool:
     try:
-        steps = run_rows.plan_of(run).all_steps()
-    except CodeMismatch:
-        return True
-    return any(step.kind == "interrupt" for _, step in steps)
-
-
-def _has_correlation_ids(run: "Execution") -> bool:
-    try:
-        return bool(foresight.askers(run_rows.plan_of(run)))
+        return bool(test(run_rows.plan_of(run)))
     except CodeMismatch:  # A halt needs none of the run's code.
         return True
+
+
+def _has_periods(plan: Plan) -> bool:
+    return any(isinstance(limit, Period) for limit in plan.all_limits)
+
+
+def _has_interrupts(plan: Plan) -> bool:
+    return any(step.kind == "interrupt" for _, step in plan.all_steps())

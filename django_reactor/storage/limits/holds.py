@@ -7,11 +7,12 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Literal
 from uuid import UUID
 
-from django.db.models import Q
+from django.db.models import Max, Q
 
 from django_reactor.definition import paths
 from django_reactor.definition.limits import Lock, OrderedLock, Period, Semaphore
 from django_reactor.storage.db import tables
+from django_reactor.storage.db.database import Now
 from django_reactor.storage.db.lookups import Rows
 from django_reactor.storage.limits import grants
 from django_reactor.storage.limits.grants import HELD, REFUSED, SPENT, WAITING
@@ -51,6 +52,12 @@ def waiting(run_id: UUID) -> "list[Hold]":
     return of_run(run_id).filter(state=WAITING).objects()
 
 
+def marks_ends(*run_ids: UUID) -> dict[UUID, float]:
+    """For those of these runs with the mark of a period that is not over, when the last one is."""
+    live = tables.Hold.objects.filter(execution_id__in=run_ids, keep_until__gt=Now())
+    return dict(live.values_list("execution_id").annotate(Max("keep_until")))
+
+
 def mutexes(holds: "Rows[Hold]") -> "Rows[Hold]":
     return holds.filter(kind=MUTEXES)
 
@@ -68,9 +75,10 @@ def take(
 ) -> "Hold | None":
     """Take what is free, in order. Returns the first hold that is waiting or refused, if any.
 
-    That has no id if it has only just joined its line. One that `is_alone` is of a run with no holds.
+    That has no id if it has only just joined its line. The run of one that `is_alone` has no holds.
     """
-    mine, wanted = {} if is_alone else _by_key(holder), {x.digest: x for x in demands}
+    mine = {} if is_alone else _by_key(holder)
+    wanted = {demand.digest: demand for demand in demands}
     outdated = {key for key, x in mine.items() if _is_outdated(x, wanted.get(key), has_begun)}
     if not outdated and all(key in mine and mine[key].state == HELD for key in wanted):
         return None  # No other run takes a hold away, so this needs no lock.

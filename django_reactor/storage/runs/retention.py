@@ -3,16 +3,18 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from datetime import timedelta
+from itertools import groupby
 from typing import TYPE_CHECKING, Any
 from uuid import UUID
 
-from django.db.models import Exists, OuterRef, Q, QuerySet
+from django.db.models import CASCADE, Exists, ManyToOneRel, OuterRef, Q, QuerySet
 from django.utils import timezone
 
 from django_reactor.statuses import FINISHED, Kind, Status
 from django_reactor.storage.db import tables
 from django_reactor.storage.db.chunks import chunks
 from django_reactor.storage.db.database import Now, write_transaction
+from django_reactor.storage.db.lookups import Rows
 from django_reactor.storage.limits import holds
 
 if TYPE_CHECKING:
@@ -37,18 +39,23 @@ def is_needed(run_id: UUID) -> bool:
 
 def prunable(older_than: float) -> int:
     """How many runs `prune` would delete, not counting the async units that follow them."""
-    sweep = _Sweep(_older_than(older_than))
-    return sum(len(sweep.unneeded(ids).intersection(ids)) for ids in sweep.batches())
+    sweep = _Sweep(_spent().filter(_older_than(older_than)))
+    batches = _batches(sweep.due.filter(parent=None), "id")
+    return sum(len(sweep.unneeded(ids).intersection(ids)) for ids in batches)
 
 
 def prune(older_than: float, batches: int | None = None) -> int:
     """Delete the runs that finished more than `older_than` seconds ago, and count them."""
-    sweep, before = _Sweep(_older_than(older_than)), -1
+    _review_kept()
+    old = _older_than(older_than)
+    sweep, before = _Sweep(_spent().filter(old)), -1
+    candidates = _done_with().filter(old, kept_until=0, parent=None)
     counts: list[int] = []
     # Each pass frees the async units of the runs that it deletes.
     while len(counts) > before:
         before = len(counts)
-        for ids in sweep.batches():
+        for ids in _batches(candidates, "finished_at"):
+            _note_marks(dict.fromkeys(ids, 0))  # Whoever ended a run may not have.
             if gone := sweep.delete(ids):
                 counts.append(gone)
             if len(counts) == batches:
@@ -64,22 +71,70 @@ def delete(runs: "QuerySet[Execution]") -> int:
 
 def _spent() -> "QuerySet[Execution]":
     live_marks = tables.Hold.objects.filter(execution=OuterRef("id"), keep_until__gt=Now())
+    return _done_with().filter(~Exists(live_marks))
+
+
+def _done_with() -> "QuerySet[Execution]":
     units = tables.Execution.objects.filter(parent=OuterRef("id"), kind=Kind.UNIT)
     references = tables.Reference.objects.filter(target=OuterRef("id"))
     referrers = tables.Execution.objects.filter(id=OuterRef("execution_id"))
     return tables.Execution.objects.filter(
         _OVER,
-        ~Exists(live_marks),
         ~Exists(units.exclude(status__in=FINISHED, rollback_failed=False)),
         ~Exists(references.filter(Exists(referrers.exclude(_OVER)))),
     )
 
 
-def _older_than(seconds: float) -> "QuerySet[Execution]":
-    cutoff = timezone.now() - timedelta(seconds=seconds)
-    # Ids begin with the time of creation, which lets the index skip every younger run.
-    first_young_id = UUID(int=max(0, int(cutoff.timestamp() * 1000) + 1) << 80)
-    return _spent().filter(finished_at__lt=cutoff, id__lt=first_young_id)
+def _older_than(seconds: float) -> Q:
+    return Q(finished_at__lt=timezone.now() - timedelta(seconds=seconds))
+
+
+def _batches(runs: "QuerySet[Execution]", order: str) -> Iterator[list[UUID]]:
+    rest = runs = runs.order_by(order, "id")
+    while page := list(rest.values_list(order, "pk")[:BATCH_SIZE]):
+        yield [run_id for _, run_id in page]
+        last, last_id = page[-1]
+        seen = Q(**{order: last}, id__lte=last_id)
+        rest = runs.filter(~seen, **{f"{order}__gte": last})
+
+
+def _review_kept() -> None:
+    """Let pruning see the runs whose periods are over. It stops at a batch that is as it was."""
+    # Said this way round, or SQLite would read all that have no parent.
+    runs = tables.Execution.objects.exclude(parent__isnull=False)
+    kept = runs.filter(kept_until__gt=0, finished_at__isnull=False)
+    soonest = kept.order_by("kept_until").values_list("id", "kept_until")
+    while _note_marks(dict(soonest[:BATCH_SIZE])):
+        pass
+
+
+def _note_marks(noted: dict[UUID, float]) -> bool:
+    """Correct the `kept_until` of these runs, and say if any was wrong. Only the marks decide."""
+    ends = holds.marks_ends(*noted)
+    if not (wrong := [run_id for run_id, until in noted.items() if ends.get(run_id, 0) != until]):
+        return False
+    runs = tables.Execution.objects
+    with write_transaction():
+        free = runs.select_for_update(skip_locked=True).filter(id__in=wrong)
+        ids = list(free.values_list("id", flat=True))
+        ends = holds.marks_ends(*ids)  # An undo may have freed one since.
+        for until, alike in groupby(ids, lambda run_id: ends.get(run_id, 0)):
+            runs.filter(id__in=list(alike)).update(kept_until=until)
+    return bool(ids)
+
+
+def _delete_rows(ids: tuple[UUID, ...]) -> None:
+    """Not by cascade: for a project's `post_delete` receiver, Django would load every value."""
+    runs, meta = tables.Execution.objects, tables.Execution._meta
+    for link in meta.get_fields(include_hidden=True):
+        if isinstance(link, ManyToOneRel) and link.on_delete is CASCADE:
+            model = link.field.model
+            if model._meta.app_label == meta.app_label:
+                Rows(model).filter(**{link.field.attname: ids}).delete()
+    Rows(tables.Reference).filter(target=ids).delete()
+    Rows(tables.Execution).filter(parent_id=ids, kind=Kind.LANE.value).delete()
+    # The project's own keys to a run are Django's to follow.
+    runs.filter(id__in=ids).only("id").delete()
 
 
 def _undoable() -> "QuerySet[Execution]":
@@ -104,13 +159,6 @@ class _Sweep:
         #: So that a long chain of references is followed once.
         self.needed: set[UUID] = set()
 
-    def batches(self) -> Iterator[list[UUID]]:
-        for status in sorted(FINISHED):
-            rest = runs = self.due.filter(status=status, parent=None).order_by("id")
-            while ids := list(rest.values_list("id", flat=True)[:BATCH_SIZE]):
-                yield ids
-                rest = runs.filter(id__gt=ids[-1])
-
     def delete(self, ids: Collection[UUID]) -> int:
         if not (ids := self.unneeded(ids)):
             return 0
@@ -119,9 +167,7 @@ class _Sweep:
             ids = self.unneeded(ids, lock=True)
             for chunk in chunks(ids):
                 holds.release(holds.of_run(*chunk), periods="free")
-                tables.Reference.objects.filter(target__in=chunk).delete()
-                tables.Execution.objects.filter(parent_id__in=chunk, kind=Kind.LANE).delete()
-                tables.Execution.objects.filter(id__in=chunk).only("id").delete()
+                _delete_rows(chunk)
         return len(ids)
 
     def unneeded(self, ids: Iterable[UUID], *, lock: bool = False) -> set[UUID]:
