@@ -23,9 +23,9 @@ from django_reactor.state.answers import DONE, Answer, Halted, Wait
 from django_reactor.statuses import AT_REST, FINISHED, Status
 from django_reactor.storage.interrupts import interrupts
 from django_reactor.storage.journal.batch import Shortcut
+from django_reactor.storage.journal.free_keys import Swap
 from django_reactor.storage.journal.journal import Journal
 from django_reactor.storage.limits import holds
-from django_reactor.storage.limits.free_keys import Swap
 from django_reactor.storage.runs import failed_hooks
 from django_reactor.storage.scheduling import requests
 

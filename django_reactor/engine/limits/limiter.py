@@ -25,8 +25,8 @@ from django_reactor.statuses import StepStatus
 from django_reactor.storage.db import database
 from django_reactor.storage.db.digests import digest
 from django_reactor.storage.journal.batch import Shortcut
+from django_reactor.storage.journal.free_keys import Swap
 from django_reactor.storage.limits import grants, holds, rate_waiters
-from django_reactor.storage.limits.free_keys import Swap
 from django_reactor.storage.limits.holders import Demand, Holder
 from django_reactor.storage.limits.holds import KEYS
 from django_reactor.storage.scheduling import requests

@@ -66,7 +66,7 @@ def _enter(scope: Scope, limiter: Limiter) -> Answer | None:
             scope.journal.foretell(foretelling.first_attempt(scope))
 
     try:
-        answer = _stop_older_lanes(scope, limiter, kept)
+        answer: Answer | None = _stop_older_lanes(scope, limiter, kept)
         answer = answer or limiter.hold(again=has_begun, opening=opening)
         if answer := answer or (None if has_begun else limiter.pace()):
             return answer

@@ -7,7 +7,7 @@ from uuid import UUID
 from django_reactor.state.record import Record
 from django_reactor.storage.interrupts import expectations
 from django_reactor.storage.journal import commits, references
-from django_reactor.storage.limits.free_keys import Swap
+from django_reactor.storage.journal.free_keys import Swap
 
 
 @dataclass(slots=True)

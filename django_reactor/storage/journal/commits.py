@@ -12,7 +12,7 @@ from django_reactor.state.record import ROW, Record
 from django_reactor.storage.db import isolation, sql, subjects, tables
 from django_reactor.storage.db.database import connection
 from django_reactor.storage.db.lookups import Rows
-from django_reactor.storage.limits.free_keys import Parts, Swap
+from django_reactor.storage.journal.free_keys import Parts, Swap
 
 if TYPE_CHECKING:
     from django_reactor.models import Execution

@@ -3,23 +3,45 @@
 A key has a row whenever anyone holds or awaits it, so whoever inserts that row has found it free.
 This inserts it as not `touched`, and `grants.lock_keys` touches it, in every release of this
 package. So while it is untouched, nobody has joined its line and a release has nobody to answer.
-In any other case the statement writes no commit, and `holds.py` does the work. PostgreSQL only.
+In any other case the statement writes no commit, and `limits/holds.py` does the work.
+Only PostgreSQL has such statements.
 """
 
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 from uuid import UUID
 
 from django_reactor.storage.db import sql
-from django_reactor.storage.limits.holders import Demand, Holder
 
 if TYPE_CHECKING:
     from django_reactor.models import Execution
 
 _KEYS, _HOLDS = "django_reactor_holdkey", "django_reactor_hold"
 _COLUMNS = ("execution_id", "element_id", "path", "kind", "key", "digest", "capacity")
+
+
+class Holder(Protocol):
+    """This and the next are those of `limits/holders.py`, which lies above the journal."""
+
+    @property
+    def run_id(self) -> UUID: ...
+    @property
+    def element_id(self) -> int | None: ...
+    @property
+    def path(self) -> str: ...
+
+
+class Demand(Protocol):
+    @property
+    def kind(self) -> str: ...
+    @property
+    def key(self) -> str: ...
+    @property
+    def digest(self) -> UUID: ...
+    @property
+    def capacity(self) -> int: ...
 
 
 class Holdings:
@@ -76,12 +98,12 @@ class Swap:
         # One that passes from a step to the next keeps its row.
         new, dropped = sorted(wanted.difference(freed)), [x for x in freed if x not in wanted]
         place: list[Any] = [self.leaver] if self.leaver else []
-        if isinstance(self.leaver, Holder):
+        if self.leaver and not isinstance(self.leaver, UUID):
             place = [self.leaver.run_id, self.leaver.path, self.leaver.element_id]
             place = place[:2] if self.leaver.element_id is None else place
         before = [_array(new)] * 2 + [new_runs_key] * bool(new_runs_key) if new else []
         condition = [*place, _array(freed)] + [_array(freed)] * bool(freed) if place else []
-        after = [_array(keys) for keys in (freed, dropped) if keys]
+        after: list[Any] = [_array(keys) for keys in (freed, dropped) if keys]
         if taker := self.taker:
             for x in self.demands:
                 after += taker.run_id, taker.element_id, taker.path, x.kind, x.key, x.digest
