@@ -83,8 +83,12 @@ class Patrol:
 
     def rate_lines(self) -> Iterator[None]:
         """Each waiter that is admitted calls the next. This does so for one that never came."""
-        limits = (limit for plan in registry.all_plans() for limit in plan.all_limits)
-        if any(isinstance(limit, RateLimit) for limit in limits):
+        paced = [
+            plan.name
+            for plan in registry.all_plans()
+            if any(isinstance(limit, RateLimit) for limit in plan.all_limits)
+        ]
+        if paced and contention.any_parked(paced):
             with suppress(ImproperlyConfigured):  # A system check says so, and each run there.
                 yield from notifiers.rate_counters().tend(rate_waiters.call_unless_locked)
 

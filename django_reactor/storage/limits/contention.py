@@ -17,12 +17,16 @@ if TYPE_CHECKING:
 M = TypeVar("M", bound=Model)
 
 PAGE_SIZE = 200
+_PARKED = (Status.WAITING, Status.ROLLING_BACK)
 _UNDER_WAY = (ElementStatus.PENDING, ElementStatus.RUNNING)
 
 
 def may_have_waiters() -> bool:
-    parked = tables.Execution.objects.filter(status__in=(Status.WAITING, Status.ROLLING_BACK))
-    return parked.filter(has_holds=True).exists()
+    return tables.Execution.objects.filter(status__in=_PARKED, has_holds=True).exists()
+
+
+def any_parked(reactors: Sequence[str]) -> bool:
+    return tables.Execution.objects.filter(status__in=_PARKED, reactor__in=reactors).exists()
 
 
 def first_waiters() -> "Iterator[list[Hold]]":
