@@ -1,11 +1,14 @@
 """What is stored with a run so that it can be found, and what that costs."""
 
 import pytest
+from django.contrib.sessions.models import Session
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
+from django.utils import timezone
+from django.utils.functional import SimpleLazyObject
 from pydantic import SecretStr
 
-from django_reactor import DefinitionError, InputError, Reactor, start_all, step
+from django_reactor import DefinitionError, InputError, Reactor, Run, start_all, step
 from django_reactor.client import upkeep
 from django_reactor.models import Execution, Subject
 from tests.testapp.models import Account
@@ -43,6 +46,23 @@ def about(run):
 def test_a_run_is_about_its_rows_and_texts_and_no_secret(account, launch):
     run = launch(Described(account=account, extra=[7, None, "", "nul\0"]))
     assert about(run) == [f"Account {account.pk}", "Ada@Example.com", "7", "nul\\x00"]
+
+
+def test_a_row_whose_key_is_the_secret_is_left_out(account):
+    session = Session.objects.create(pk="hunter2", expire_date=timezone.now())
+    run = Described(account=account, extra=[session]).start()
+    assert about(run) == ["Account 1006", "Ada@Example.com"]
+
+
+def test_a_short_code_hides_no_number_that_has_its_digits_by_chance(account):
+    run = Described(account=account, extra=["A-1006", "cvc100", 100], token="100").start()
+    assert about(run) == ["Account 1006", "Ada@Example.com", "A-1006"]
+
+
+def test_a_lazy_row_such_as_the_user_of_a_request_stands_for_the_row(account):
+    lazy = SimpleLazyObject(lambda: account)
+    run = Described(account=lazy).start()
+    assert [*Run.find(about=lazy)] == [*Run.find(about=account)] == [run]
 
 
 @pytest.mark.parametrize("launch", [Reactor.run, Reactor.start])

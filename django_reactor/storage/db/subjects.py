@@ -54,7 +54,8 @@ def of_text(text: str) -> Subject:
 
 
 def of_instance(row: Model) -> Subject:
-    return of_row(type(row), primary_of_row(row), rows.stored_key(row))
+    # Not type(), since `request.user` is a lazy stand-in.
+    return of_row(row._meta.model, primary_of_row(row), rows.stored_key(row))
 
 
 def of_row(model: type[Model], database: str | None, key: rows.Key) -> Subject:

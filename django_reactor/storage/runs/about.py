@@ -1,5 +1,6 @@
 """What a run is about: the rows among its inputs, and what `Meta.about` gives."""
 
+import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from datetime import date
@@ -23,6 +24,8 @@ from django_reactor.storage.db.subjects import Subject
 
 _TEXTS = (str, Promise, int, UUID, Decimal, date)
 _SECRETS = (SecretStr, SecretBytes, Secret)
+#: As a PIN or a card's code, which a longer number contains by mere chance.
+_FEW_DIGITS = re.compile(r"\d{1,6}")
 
 
 def of_inputs(inputs: Trees, *, may_name_replicas: bool = False) -> list[Subject]:
@@ -49,7 +52,7 @@ def declared(plan: Plan, inputs: Trees, read: Reader | None = None) -> list[Subj
     return [
         subject_of(item, f"Meta.about of {plan.name} gave")
         for item in _flattened(given)
-        if isinstance(item, Model) or not _reveals(item, secrets)
+        if not _reveals(item, secrets)
     ]
 
 
@@ -78,4 +81,10 @@ def _flattened(given: object) -> Iterator[object]:
 def _reveals(item: object, secrets: list[str]) -> bool:
     if isinstance(item, _SECRETS):
         return True
-    return any(secret in subjects.folded(str(item)) for secret in secrets)
+    # A row's key may be the secret, as that of a session or an API token is.
+    texts = [item.pk] * isinstance(item.pk, str | UUID) if isinstance(item, Model) else [item]
+    return any(_has(subjects.folded(str(x)), secret) for x in texts for secret in secrets if secret)
+
+
+def _has(text: str, secret: str) -> bool:
+    return secret in (re.findall(r"\d+", text) if _FEW_DIGITS.fullmatch(secret) else text)
