@@ -107,7 +107,7 @@ class _Scribe:
         failing, lifeline = False, Lifeline("writing the progress of steps")
         while batch := self._take():
             try:
-                with lifeline.in_use(), database.write_transaction():
+                with lifeline.in_use():
                     reports.write(batch)
             except Exception as error:
                 will_pass = isinstance(error, database.TRANSIENT) and outages.will_pass(error)

@@ -1,6 +1,7 @@
 """`run.steps` and `context.report()`."""
 
 import re
+import time
 
 import pytest
 from django.db import connection
@@ -10,6 +11,7 @@ from django_reactor import Context, Reactor, Run, StepProgress, step
 from django_reactor.client import upkeep
 from django_reactor.engine import reporter
 from django_reactor.models import Execution, ProgressReport
+from django_reactor.storage.runs import reports, spilled_reports
 from django_reactor.testing import drain
 from tests.admin.visiting import text_of, url
 from tests.testapp.models import Effect
@@ -76,12 +78,29 @@ def test_siblings_and_elements_are_followed_from_another_process(
     eventually(lambda: standing(run)["awaiting"] == last)
 
 
-@pytest.mark.skipif(connection.vendor == "sqlite", reason="its transaction has the only write lock")
 def test_an_atomic_step_is_followed_before_it_commits(worker, eventually):
     worker()
     run = Bulky().start()
     eventually(lambda: standing(run)["load"].done == 2000)
     assert standing(run)["load"].status == "running"
+
+
+class Locking(Reactor):
+    @step(atomic=True)
+    def load(self):
+        for done in (1, 2):
+            self.context.report(done)
+            while [x[0] for x in spilled_reports.read([*reports.local]).values()] != [done]:
+                time.sleep(0.02)
+
+
+@pytest.mark.skipif(connection.vendor != "sqlite", reason="the others take the rows at once")
+def test_what_was_kept_beside_sqlite_goes_once_it_has_its_row(transactional_db, eventually):
+    Locking().run()
+    eventually(ProgressReport.objects.exists)
+    row = ProgressReport.objects.get()
+    assert row.done == 2
+    eventually(lambda: not spilled_reports.read([row.id]))
 
 
 @pytest.mark.parametrize("wrong", ["3", -1, float("nan"), float("inf")])

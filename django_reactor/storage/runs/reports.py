@@ -7,8 +7,11 @@ from uuid import UUID
 from django_reactor.state.record import Record
 from django_reactor.storage.db import tables
 from django_reactor.storage.db.chunks import chunks
-from django_reactor.storage.db.database import connection
+from django_reactor.storage.db.database import TRANSIENT, connection, write_transaction
 from django_reactor.storage.db.digests import digest
+from django_reactor.storage.runs import spilled_reports
+
+_SQLITE_PATIENCE_MS = 100
 
 
 class Reported(NamedTuple):
@@ -38,6 +41,20 @@ def id_of(run_id: UUID, attempt: Record) -> UUID:
 
 
 def write(sources: Mapping[UUID, Source]) -> None:
+    """On a connection that does nothing else. If it raises, others may see them all the same."""
+    try:
+        if connection().vendor == "sqlite":
+            with connection().cursor() as cursor:
+                cursor.execute(f"PRAGMA busy_timeout = {_SQLITE_PATIENCE_MS}")
+        with write_transaction():
+            _upsert(sources)
+    except TRANSIENT:
+        spilled_reports.write({x: source.latest() for x, source in sources.items()})
+        raise
+    spilled_reports.discard(sources)
+
+
+def _upsert(sources: Mapping[UUID, Source]) -> None:
     names_its_target = connection().features.supports_update_conflicts_with_target
     # In order, so that two processes cannot wait for each other.
     for ids in chunks(sorted(sources)):
@@ -60,7 +77,8 @@ def of_attempts(
 ) -> dict[tuple[str, str], Reported]:
     """By path and action, for those that have reported."""
     wanted = {id_of(run_id, x): (x.path, x.action) for x in attempts}
-    found = {x: source.latest() for x in wanted if (source := local.get(x))}
+    found = {x: Reported(*values) for x, values in spilled_reports.read(wanted).items()}
+    found |= {x: source.latest() for x in wanted if (source := local.get(x))}
     for ids in chunks(wanted.keys() - found.keys() if stored_too else ()):
         rows = tables.ProgressReport.objects.filter(id__in=ids).values_list("id", *Reported._fields)
         found |= {pk: Reported(*values) for pk, *values in rows}
