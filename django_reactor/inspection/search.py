@@ -83,11 +83,15 @@ def matching(among: Listing, text: str) -> Listing:
     spellings = {text, *subjects.spellings(text)}
     keys = Q(*(("key_digest__range", digests.key_range(x)) for x in spellings), _connector=Q.OR)
     correlated = Interrupt.objects.filter(correlation_digest=digests.digest(text))
-    ids = [
-        *Execution.objects.filter(keys).values_list("id", flat=True)[:_MAX_MATCHES],
-        *correlated.values_list("execution_id", flat=True)[:_MAX_MATCHES],
-    ]
-    return among.about(about.digests_for(text), Q(id__in=ids) | with_id_prefix(text))
+    named = _named_in(Execution.objects.filter(keys), "id") | _named_in(correlated, "execution_id")
+    return among.about(about.digests_for(text), named | with_id_prefix(text))
+
+
+def _named_in(rows: QuerySet[Any], column: str) -> Q:
+    """By their ids while they are few. Any number of starters or tenants may share one key."""
+    ids = rows.values_list(column, flat=True)
+    some = list(ids[: _MAX_MATCHES + 1])
+    return Q(id__in=some if len(some) <= _MAX_MATCHES else ids)
 
 
 def about_row(among: Listing, row: Model) -> Listing:

@@ -9,7 +9,7 @@ from django.utils import timezone
 
 from django_reactor import Run, start_all
 from django_reactor.admin import ExecutionAdmin
-from django_reactor.inspection import outages
+from django_reactor.inspection import outages, search
 from django_reactor.storage.runs import listing
 from django_reactor.testing import drain
 from testproject.shop import gateway
@@ -135,3 +135,12 @@ def test_a_search_by_cause_says_where_it_stopped(outage, admin_client, monkeypat
     monkeypatch.setattr(outages, "MAX_RUNS", 2)
     for page in ("changelist", "undo_all"):
         assert "looked at for this cause" in text_of(admin_client.get(url(page), {"step": "post"}))
+
+
+def test_a_key_that_many_starters_share_finds_all_their_runs(account, monkeypatch):
+    monkeypatch.setattr(search, "_MAX_MATCHES", 2)
+    runs = [Statement(account=account)._launch("daily", started_by=x).start(0) for x in "abcd"]
+    assert [*search.matching(search.Listing(search.runs()), "Daily").first(9)] == runs[::-1]
+    for run in runs:
+        own = search.Listing(search.runs().filter(started_by=run.started_by))
+        assert [*search.matching(own, "daily").first(9)] == [run]
