@@ -2,7 +2,7 @@
 
 from django_reactor.models import Execution
 from django_reactor.storage.db import database
-from django_reactor.storage.runs import backfill, rekeying, rescue, retention
+from django_reactor.storage.runs import backfill, leftovers, rekeying, rescue, retention
 
 
 def rescue_lost_callers() -> None:
@@ -15,7 +15,11 @@ def rescue_lost_callers() -> None:
 
 
 def prune(older_than: float, *, dry_run: bool) -> int:
-    return retention.prunable(older_than) if dry_run else retention.prune(older_than)
+    if dry_run:
+        return retention.prunable(older_than)
+    pruned = retention.prune(older_than)
+    leftovers.delete(older_than)
+    return pruned
 
 
 def index_older_runs() -> int:

@@ -10,7 +10,7 @@ from django.db import connections
 from django_reactor.conf import config
 from django_reactor.engine.limits.patrol import Patrol
 from django_reactor.storage.db.health import refresh_connections
-from django_reactor.storage.runs import backfill, retention
+from django_reactor.storage.runs import backfill, leftovers, retention
 from django_reactor.storage.runs.rescue import Rescuer
 from django_reactor.storage.scheduling import claims
 from django_reactor.worker.jobs import notify_due
@@ -25,6 +25,8 @@ _PATROL_SLICE = 0.05
 _PRUNE_EVERY = 60.0
 _PRUNE_BATCHES = 5
 _INDEX_EVERY = 30.0
+#: A process of the older release may go on pruning after this one has started.
+_LEFTOVERS_EVERY = 3600.0
 
 
 class Timers:
@@ -80,11 +82,14 @@ def keep_indexing(stopping: threading.Event) -> None:
 
 def keep_pruning(stopping: threading.Event) -> None:
     """Apply `RETENTION`. It has its own thread, so that a slow delete makes no timer late."""
-    trouble = Trouble("Pruning old runs")
+    trouble, tidy_at = Trouble("Pruning old runs"), time.monotonic()
     while (older_than := config().retention) is not None:
         pruned = 0
         with trouble.survived():
             pruned = retention.prune(older_than, batches=_PRUNE_BATCHES)
+            if not pruned and time.monotonic() >= tidy_at:
+                leftovers.delete(older_than)
+                tidy_at = time.monotonic() + _LEFTOVERS_EVERY
         if pruned:
             logger.info("Pruned %d finished runs.", pruned)
         else:

@@ -10,7 +10,8 @@ from pydantic import SecretStr
 
 from django_reactor import DefinitionError, InputError, Reactor, Run, start_all, step
 from django_reactor.client import upkeep
-from django_reactor.models import Execution, Subject
+from django_reactor.models import Execution, ProgressReport, Subject
+from django_reactor.storage.runs import leftovers
 from tests.testapp.models import Account
 
 pytestmark = pytest.mark.django_db(transaction=True)
@@ -85,6 +86,16 @@ def test_a_repeated_key_adds_nothing_and_pruning_leaves_nothing(account):
     assert set(Subject.objects.values_list("execution_id", flat=True)) == {first.id}
     assert upkeep.prune(0, dry_run=False) == 1
     assert not Subject.objects.exists()
+
+
+def test_pruning_removes_what_an_older_release_left_of_a_run(account, monkeypatch):
+    monkeypatch.setattr(leftovers, "PAGE_SIZE", 3)
+    runs = start_all([Described(account=account) for _ in range(4)])
+    ProgressReport.objects.bulk_create(ProgressReport(id=x.id, execution_id=x.id) for x in runs)
+    Execution.objects.exclude(id=runs[1].id)._raw_delete(connection.alias)
+    upkeep.prune(-1, dry_run=False)
+    assert [x.execution_id for x in Subject.objects.all()] == [runs[1].id] * 2
+    assert ProgressReport.objects.get().execution_id == runs[1].id
 
 
 @pytest.mark.parametrize("extra", [{"a": 1}, True, 1.5])

@@ -71,11 +71,11 @@ class Listing:
         return runs._until(until) if until else runs
 
     def since(self, moment: datetime) -> Self:
-        first = _id_at(moment.timestamp() - _ID_LEAD, FIRST_ID)
+        first = id_at(moment.timestamp() - _ID_LEAD, FIRST_ID)
         return self.where(Q(created_at__gte=moment)).bounded("gte", first)
 
     def _until(self, moment: datetime) -> Self:
-        last = _id_at(moment.timestamp(), LAST_ID)
+        last = id_at(moment.timestamp(), LAST_ID)
         return self.where(Q(created_at__lt=moment)).bounded("lte", last)
 
     def about(self, digests: Collection[UUID], otherwise: Q | None = None) -> Self:
@@ -195,5 +195,5 @@ def _pinned(column: str, value: object) -> Q:
     return Q((f"{column}__in", [value]))
 
 
-def _id_at(epoch_seconds: float, rest: str) -> UUID:
+def id_at(epoch_seconds: float, rest: str) -> UUID:
     return UUID(f"{max(0, int(epoch_seconds * 1000)):012x}{rest[12:]}")
