@@ -17,8 +17,9 @@ def rescue_lost_callers() -> None:
 def prune(older_than: float, *, dry_run: bool) -> int:
     if dry_run:
         return retention.prunable(older_than)
-    pruned = retention.prune(older_than)
-    leftovers.delete(older_than)
+    # An idle prune must not read the rows of all the runs that periods keep.
+    if pruned := retention.prune(older_than):
+        leftovers.delete(older_than)
     return pruned
 
 

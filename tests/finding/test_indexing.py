@@ -93,7 +93,8 @@ def test_pruning_removes_what_an_older_release_left_of_a_run(account, monkeypatc
     runs = start_all([Described(account=account) for _ in range(4)])
     ProgressReport.objects.bulk_create(ProgressReport(id=x.id, execution_id=x.id) for x in runs)
     Execution.objects.exclude(id=runs[1].id)._raw_delete(connection.alias)
-    upkeep.prune(-1, dry_run=False)
+    Described(account=account).run()
+    assert upkeep.prune(-1, dry_run=False) == 1
     assert [x.execution_id for x in Subject.objects.all()] == [runs[1].id] * 2
     assert ProgressReport.objects.get().execution_id == runs[1].id
 
