@@ -120,8 +120,11 @@ class Sender:
             return False
         if swap is None or self._in_doubt:
             return False
+        doubted: Batch | None = None
 
         def attempt() -> bool:
+            nonlocal doubted
+            doubted = doubted or self._in_doubt
             if self._in_doubt and self._arrived():
                 return True
             try:
@@ -135,7 +138,10 @@ class Sender:
                 self._batch = staged
             if requests is not None:
                 self._acknowledge(batch, requests)
-            return requests is not None
+                return True
+            # An earlier try may have been waiting for a key, before it locked the run's row.
+            self._in_doubt = doubted
+            return bool(doubted) and self._arrived()
 
         return self._patiently(attempt)
 

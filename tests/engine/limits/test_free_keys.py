@@ -1,5 +1,7 @@
 """A lock that nobody else wants costs no statement, and one that others come to works as ever."""
 
+import os
+import socket
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from itertools import count
@@ -13,7 +15,7 @@ from django_reactor.engine.limits.limiter import demand_of
 from django_reactor.models import Execution, Hold, HoldKey
 from django_reactor.storage.db import isolation
 from django_reactor.storage.journal.commits import Writer
-from django_reactor.storage.limits import holds
+from django_reactor.storage.limits import grants, holds
 from django_reactor.storage.limits.holders import Holder
 from tests.engine.limits.places import (
     drained,
@@ -46,6 +48,16 @@ def statements(work):
     with counting() as cost:
         work()
     return cost["statements"]
+
+
+def kept_waiting():
+    """How many statements wait for this connection's transaction."""
+    with connection.cursor() as cursor:
+        cursor.execute(
+            "SELECT count(*) FROM pg_locks "
+            "WHERE NOT granted AND pg_backend_pid() = ANY(pg_blocking_pids(pid))"
+        )
+        return cursor.fetchone()[0]
 
 
 def nothing_is_left():
@@ -114,19 +126,11 @@ def test_a_lock_is_not_passed_from_step_to_step_over_a_waiter():
 def test_a_release_sees_one_that_is_just_joining(in_one_statement, eventually):
     other, has_joined = limited("root", Lock("k"))(tag="b").start(), threading.Event()
 
-    def is_waited_for():
-        with connection.cursor() as cursor:
-            cursor.execute(
-                "SELECT 1 FROM pg_locks "
-                "WHERE NOT granted AND pg_backend_pid() = ANY(pg_blocking_pids(pid))"
-            )
-            return cursor.fetchone()
-
     def join():
         with transaction.atomic():
             holds.take(Holder(other.id, None, ""), [demand_of(Lock("k"), "k", None)])
             has_joined.set()
-            eventually(is_waited_for)
+            eventually(kept_waiting)
         connections.close_all()
 
     def meet():
@@ -180,6 +184,38 @@ def test_a_commit_that_takes_passes_or_releases_may_be_lost(lost, arrives, in_on
     with patch.object(Writer, "write", losing):
         assert reactor().run().succeeded
     assert (seen, nothing_is_left()) == ([["k"], ["k"]], True)
+
+
+@pytest.mark.parametrize("at", [0, 1])
+def test_a_take_may_arrive_after_it_was_sent_again(at, in_one_statement, eventually):
+    def call():
+        try:
+            connection.ensure_connection()
+            lines.append(connection.connection.fileno())
+            return reactor().run()
+        finally:
+            connections.close_all()
+
+    def let_only_the_first_go_on(writer, commit, write=Writer.write):
+        if commit.swap and commit.swap.taker and next(sent):
+            is_sent_again.set()
+            eventually(held)
+        return write(writer, commit)
+
+    lines, seen, sent, is_sent_again = [], [], count(), threading.Event()
+    reactor = chain(2, each=lambda n: (Lock("k"),) * (n == at), body=lambda: seen.append(held()))
+    with patch.object(Writer, "write", let_only_the_first_go_on), ThreadPoolExecutor(1) as pool:
+        with transaction.atomic():
+            grants.lock_keys([demand_of(Lock("k"), "k", None).digest])
+            calling = pool.submit(call)
+            eventually(kept_waiting)
+            # The server does not notice that a statement which waits has lost its client.
+            with socket.socket(fileno=os.dup(lines[0])) as line:
+                line.shutdown(socket.SHUT_RDWR)
+            eventually(is_sent_again.is_set)
+            transaction.set_rollback(True)
+        assert calling.result().succeeded
+    assert (len(seen), seen[at], nothing_is_left()) == (2, ["k"], True)
 
 
 def test_runs_that_contend_cost_the_same_however_many():
