@@ -5,11 +5,12 @@ from datetime import date
 from uuid import uuid4
 
 import pytest
-from django.db import connection
+from django.apps import apps
+from django.db import connection, models
 from django.db.models.signals import post_delete, post_init
 
 from django_reactor import Period, Reactor, map_each, step
-from django_reactor.models import Execution, Hold
+from django_reactor.models import Execution, Hold, StepRecord
 from django_reactor.models.base import new_id
 from django_reactor.storage.runs import retention
 from tests.engine.limits.places import drained, limited
@@ -126,3 +127,32 @@ def test_no_value_is_read_for_a_receiver_of_every_delete(size):
     with receiving(post_delete, tell), receiving(post_init, note):
         assert retention.prune(0) == 1
     assert (loaded, deleted, rows()) == ([], [run.id], {})
+
+
+@pytest.fixture
+def note_model(transactional_db):
+    """A project's own model, with a key to a record."""
+
+    class Note(models.Model):
+        record = models.ForeignKey(StepRecord, models.CASCADE, related_name="+")
+
+        class Meta:
+            app_label = "testapp"
+
+        def __str__(self):
+            return str(self.record_id)
+
+    with connection.schema_editor() as editor:
+        editor.create_model(Note)
+    yield Note
+    with connection.schema_editor() as editor:
+        editor.delete_model(Note)
+    del apps.all_models["testapp"]["note"]
+    apps.clear_cache()
+
+
+@pytest.mark.django_db(transaction=True)
+def test_a_projects_key_to_a_record_is_followed(note_model):
+    limited("root")().run()
+    note_model.objects.create(record=StepRecord.objects.get())
+    assert (retention.prune(0), note_model.objects.count(), rows()) == (1, 0, {})

@@ -7,7 +7,7 @@ from itertools import groupby
 from typing import TYPE_CHECKING, Any
 from uuid import UUID
 
-from django.db.models import CASCADE, Exists, ManyToOneRel, OuterRef, Q, QuerySet
+from django.db.models import CASCADE, Exists, ManyToOneRel, Model, OuterRef, Q, QuerySet
 from django.utils import timezone
 
 from django_reactor.statuses import FINISHED, Kind, Status
@@ -125,16 +125,23 @@ def _note_marks(noted: dict[UUID, float]) -> bool:
 
 def _delete_rows(ids: tuple[UUID, ...]) -> None:
     """Not by cascade: for a project's `post_delete` receiver, Django would load every value."""
-    runs, meta = tables.Execution.objects, tables.Execution._meta
-    for link in meta.get_fields(include_hidden=True):
-        if isinstance(link, ManyToOneRel) and link.on_delete is CASCADE:
-            model = link.field.model
-            if model._meta.app_label == meta.app_label:
-                Rows(model).filter(**{link.field.attname: ids}).delete()
+    for link in _links_to(tables.Execution):
+        model = link.field.model
+        models = model, *(other.field.model for other in _links_to(model))
+        if link.on_delete is CASCADE and all(map(_is_ours, models)):
+            Rows(model).filter(**{link.field.attname: ids}).delete()
     Rows(tables.Reference).filter(target=ids).delete()
     Rows(tables.Execution).filter(parent_id=ids, kind=Kind.LANE.value).delete()
-    # The project's own keys to a run are Django's to follow.
-    runs.filter(id__in=ids).only("id").delete()
+    # The project's own keys, to a run or to its rows, are Django's to follow.
+    tables.Execution.objects.filter(id__in=ids).only("id").delete()
+
+
+def _links_to(model: type[Model]) -> list[ManyToOneRel]:
+    return [x for x in model._meta.get_fields(include_hidden=True) if isinstance(x, ManyToOneRel)]
+
+
+def _is_ours(model: type[Model]) -> bool:
+    return model._meta.app_label == tables.Execution._meta.app_label
 
 
 def _undoable() -> "QuerySet[Execution]":
