@@ -83,8 +83,7 @@ class LaneExecutor(Executor):
                 lanes.give_back(execution, self._untouched())
                 requests.wake_locked(run, execution.parent_element_id)
 
-        if not self._has_taken_the_last or self.batch:
-            self.journal.flush()
+        self.journal.flush()
         ended = {"status": Status.COMPLETED.value, "finished_at": timezone.now()}
         self.journal.release(ended, work=end)
         self.runtime.aside(partial(lanes.remove, execution))
@@ -131,7 +130,8 @@ class LaneExecutor(Executor):
                 self._report_timers()
             return batch
 
-        # This first commits an element that has just parked, which may be due already.
+        if self.journal.backlog:  # No outcome may wait for the run's row.
+            self.journal.commit()
         taken = self.journal.transact(take)
         self._set_a_timer = False
         # Read once the run's row is free again, so that the other lanes need not wait for it.

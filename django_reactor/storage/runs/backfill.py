@@ -12,6 +12,7 @@ from django_reactor import codec, tenants
 from django_reactor.definition import registry
 from django_reactor.statuses import Kind
 from django_reactor.storage.db import database, subjects, tables
+from django_reactor.storage.db.chunks import chunks
 from django_reactor.storage.runs import about
 from django_reactor.surroundings import Surroundings
 
@@ -38,8 +39,10 @@ def before_a_search() -> None:
 
 def advance() -> int:
     """Index one page, and say how many runs that was. It calls the user's code."""
-    page = _waiting().only(*_COLUMNS)[:PAGE_SIZE]
-    rows = {run.id: _rows_of(run) for run in page.iterator(20)}
+    page = _waiting().values_list("id", flat=True)[:PAGE_SIZE]
+    # Inputs can be large, so a few at a time. A cursor would not outlast PgBouncer's transaction.
+    runs = tables.Execution.objects.only(*_COLUMNS)
+    rows = {run.id: _rows_of(run) for few in chunks(page, 20) for run in runs.filter(id__in=few)}
 
     def store() -> int:
         own = database.connection().features.has_select_for_no_key_update
