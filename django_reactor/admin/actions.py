@@ -43,6 +43,10 @@ _REFUSALS = {
     Objection.REFERRED_TO: gettext_lazy(
         "Another run that is unfinished, or can still be undone, refers to it."
     ),
+    Objection.NOT_INDEXED: gettext_lazy(
+        "Runs of an older release may refer to it. Wait for a worker to index them, "
+        "or run manage.py reactor index."
+    ),
     Objection.HAS_PARENT: gettext_lazy("An async unit is kept for as long as its parent."),
     Objection.MARKS_PERIOD: gettext_lazy(
         "It is still needed, as the mark of a period that is not over."

@@ -7,7 +7,7 @@ from django_reactor.models import Execution
 from django_reactor.state import rules
 from django_reactor.statuses import FINISHED, Kind
 from django_reactor.storage.db import database
-from django_reactor.storage.runs import retention
+from django_reactor.storage.runs import backfill, retention
 
 
 def objection(run: Execution) -> rules.Objection | None:
@@ -17,6 +17,8 @@ def objection(run: Execution) -> rules.Objection | None:
     unsettled = units.exclude(status__in=FINISHED, rollback_failed=False)
     if over and not deletable and unsettled.exists():
         return rules.Objection.UNIT_OUTSTANDING
+    if deletable and backfill.is_behind():
+        return rules.Objection.NOT_INDEXED
     return rules.why_not_deleted(
         run, referred_to=over and retention.is_needed(run.id), deletable=deletable
     )

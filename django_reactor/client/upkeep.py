@@ -15,6 +15,7 @@ def rescue_lost_callers() -> None:
 
 
 def prune(older_than: float, *, dry_run: bool) -> int:
+    index_older_runs()  # Nothing goes until that is done, and a project may have no worker.
     if dry_run:
         return retention.prunable(older_than)
     # An idle prune must not read the rows of all the runs that periods keep.

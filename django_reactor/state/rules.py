@@ -38,6 +38,7 @@ class Objection(Enum):
     WORK_OUTSTANDING = "Run {run.id} has work outstanding."
     UNIT_OUTSTANDING = "An async unit of run {run.id} has work outstanding."
     REFERRED_TO = "Another run that is unfinished, or can still be undone, refers to run {run.id}."
+    NOT_INDEXED = "Runs of an older release may refer to run {run.id}. Run `reactor index` first."
     HAS_PARENT = "The async unit {run.id} is kept for as long as its parent."
     MARKS_PERIOD = "Run {run.id} is the mark of a period that is not over."
 

@@ -3,12 +3,10 @@
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from datetime import timedelta
-from importlib import import_module
 from types import SimpleNamespace
 from typing import Any
 
 import pytest
-from django.apps import apps
 from django.db import connection, transaction
 from django.test.utils import CaptureQueriesContext
 from django.utils import timezone
@@ -27,9 +25,11 @@ from django_reactor import (
     ref,
     step,
 )
-from django_reactor.models import Execution, Reference
+from django_reactor.client import upkeep
+from django_reactor.models import Execution, Reference, Subject
 from django_reactor.storage.runs import retention
 from django_reactor.testing import drain
+from tests.admin.visiting import text_of, url, yes
 
 pytestmark = pytest.mark.django_db
 #: What steps get from outside their run.
@@ -147,17 +147,19 @@ def prune_but(run):
     return retention.prune(0)
 
 
-def migrate():
+def as_an_older_release_wrote_them():
     Reference.objects.all().delete()
-    migration = import_module("django_reactor.migrations.0004_stored_references")
-    migration.note_references(apps, SimpleNamespace(connection=connection))
+    Subject.objects.all().delete()
+    Execution.objects.update(unindexed=True)
 
 
 def kept_until_undone(source, run):
     assert (retention.prune(0), delete(source), retention.prunable(0)) == (0, 0, 0)
     assert retention.is_needed(source.id)
-    migrate()
-    assert retention.prune(0) == 0
+    as_an_older_release_wrote_them()
+    assert (retention.prune(0), delete(source)) == (0, 0)
+    upkeep.index_older_runs()
+    assert (retention.prune(0), retention.is_needed(source.id)) == (0, True)
     run.undo()
     retention.prune(0)
     return not Execution.objects.exists() and not Reference.objects.exists()
@@ -266,6 +268,24 @@ def test_a_reference_that_an_older_release_left_behind_keeps_nothing():
     source = Source().run()
     Reference.objects.create(id=source.id, execution_id=Execution().id, target=source.id)
     assert (retention.prune(0), Reference.objects.count()) == (1, 0)
+
+
+@pytest.mark.parametrize("dry_run", [True, False])
+def test_the_command_prunes_an_older_releases_runs_with_no_worker(dry_run):
+    source, free = Source().run(), Source().run()
+    Waits(given=source.value).run()
+    as_an_older_release_wrote_them()
+    assert (upkeep.prune(0, dry_run=dry_run), exists(source), exists(free)) == (1, True, dry_run)
+
+
+def test_the_admin_deletes_nothing_until_older_runs_are_indexed(admin_client):
+    run = Source().run()
+    as_an_older_release_wrote_them()
+    refusal = text_of(admin_client.post(url("delete", run.id), yes(run), follow=True))
+    assert ("manage.py reactor index" in refusal, exists(run)) == (True, True)
+    upkeep.index_older_runs()
+    admin_client.post(url("delete", run.id), yes(run))
+    assert not exists(run)
 
 
 def test_a_caller_is_told_of_a_reference_to_what_has_gone():

@@ -1,18 +1,22 @@
-"""Indexes the runs that an older release wrote, a few at a time and the newest first."""
+"""Notes what an older release's runs are about and refer to, a few at a time, the newest first."""
 
 import logging
+from collections import defaultdict
+from collections.abc import Collection
 from contextlib import suppress
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
+from uuid import UUID
 
 from django.db import Error, connections
-from django.db.models import QuerySet
+from django.db.models import Q, QuerySet
 
 from django_reactor import codec, tenants
 from django_reactor.definition import registry
 from django_reactor.statuses import Kind
 from django_reactor.storage.db import database, subjects, tables
 from django_reactor.storage.db.chunks import chunks
+from django_reactor.storage.journal import references
 from django_reactor.storage.runs import about
 from django_reactor.surroundings import Surroundings
 
@@ -23,6 +27,8 @@ logger = logging.getLogger("django_reactor")
 
 PAGE_SIZE = 200
 _COLUMNS = ("kind", "reactor", "key", "inputs", "setup", "surroundings")
+#: Values can be large, so only a few are held at once.
+_FEW = 20
 
 
 def is_behind() -> bool:
@@ -40,9 +46,12 @@ def before_a_search() -> None:
 def advance() -> int:
     """Index one page, and say how many runs that was. It calls the user's code."""
     page = _waiting().values_list("id", flat=True)[:PAGE_SIZE]
-    # Inputs can be large, so a few at a time. A cursor would not outlast PgBouncer's transaction.
+    # Not with a cursor, which would not outlast PgBouncer's transaction.
     runs = tables.Execution.objects.only(*_COLUMNS)
-    rows = {run.id: _rows_of(run) for few in chunks(page, 20) for run in runs.filter(id__in=few)}
+    rows = {run.id: _rows_of(run) for few in chunks(page, _FEW) for run in runs.filter(id__in=few)}
+    # On its own: it may wait for the runs referred to, which it must not do with these locked.
+    if rows and (referred_to := _referred_to_by([*rows])):
+        database.transact(partial(references.keep_all, referred_to))
 
     def store() -> int:
         own = database.connection().features.has_select_for_no_key_update
@@ -56,6 +65,26 @@ def advance() -> int:
 
 def _waiting() -> "QuerySet[Execution]":
     return tables.Execution.objects.filter(unindexed__in=[True]).order_by("-id")
+
+
+def _referred_to_by(ids: Collection[UUID]) -> dict[UUID, set[UUID]]:
+    """The ids of the runs and maps in each one's values."""
+    places: list[tuple[QuerySet[Any], str, str]] = [
+        (tables.Execution.objects.exclude(kind=Kind.LANE), "id", "inputs setup current failure"),
+        (tables.StepRecord.objects.all(), "execution_id", "arguments value failure"),
+        (tables.ElementOutcome.objects.all(), "execution_id", "item failure"),
+        (tables.Interrupt.objects.all(), "execution_id", "payload"),
+    ]
+    found: defaultdict[UUID, set[UUID]] = defaultdict(set)
+    for rows, owner, names in places:
+        columns = names.split()
+        tests = [(f"{name}__contains", word) for name in columns for word in ("handle", "sealed")]
+        likely = rows.filter(Q(*tests, _connector=Q.OR), **{f"{owner}__in": ids})
+        for few in chunks(likely.values_list("pk", flat=True), _FEW):
+            for run_id, *texts in rows.filter(pk__in=few).values_list(owner, *columns):
+                if targets := references.found_in("".join(texts)):
+                    found[run_id] |= targets
+    return found
 
 
 def _rows_of(run: "Execution") -> list[subjects.Row]:

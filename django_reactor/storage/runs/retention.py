@@ -16,6 +16,7 @@ from django_reactor.storage.db.chunks import chunks
 from django_reactor.storage.db.database import Now, write_transaction
 from django_reactor.storage.db.lookups import Rows
 from django_reactor.storage.limits import holds
+from django_reactor.storage.runs import backfill
 
 if TYPE_CHECKING:
     from django_reactor.models import Execution
@@ -46,6 +47,8 @@ def prunable(older_than: float) -> int:
 
 def prune(older_than: float, batches: int | None = None) -> int:
     """Delete the runs that finished more than `older_than` seconds ago, and count them."""
+    if backfill.is_behind():
+        return 0  # What an older release's runs refer to is not known yet.
     _review_kept()
     old = _older_than(older_than)
     sweep, before = _Sweep(_spent().filter(old)), -1
@@ -65,7 +68,7 @@ def prune(older_than: float, batches: int | None = None) -> int:
 
 def delete(runs: "QuerySet[Execution]") -> int:
     """Delete those of `runs` that nothing needs, with all their records, and count them."""
-    ids = list(runs.values_list("id", flat=True))
+    ids = [] if backfill.is_behind() else list(runs.values_list("id", flat=True))
     return _Sweep(_spent().filter(id__in=ids)).delete(ids)
 
 
