@@ -3,10 +3,9 @@
 import linecache
 import os
 from collections.abc import Callable, Iterable, Iterator
-from itertools import dropwhile
 from pathlib import Path
 from traceback import walk_tb
-from types import CodeType
+from types import CodeType, TracebackType
 from typing import NamedTuple, Self
 
 MAX_FRAMES = 100
@@ -84,9 +83,15 @@ def capture(error: BaseException, readable: Callable[[object], str]) -> tuple[Ba
 
 
 def _places(error: BaseException) -> list[tuple[CodeType, int]]:
-    places = [(frame.f_code, line) for frame, line in walk_tb(error.__traceback__)]
-    # The engine's way to a step says nothing about why that step failed.
-    return list(dropwhile(lambda place: is_ours(place[0].co_filename), places)) or places
+    return [(frame.f_code, line) for frame, line in walk_tb(past_the_engine(error))]
+
+
+def past_the_engine(error: BaseException) -> TracebackType | None:
+    """The engine's way to a step says nothing about why that step failed."""
+    rest = error.__traceback__
+    while rest and is_ours(rest.tb_frame.f_code.co_filename):
+        rest = rest.tb_next
+    return rest or error.__traceback__
 
 
 def _fair_share(sizes: list[int]) -> int:

@@ -32,7 +32,7 @@ def failed(execution: Execution, failure: Failure, secrets: Sequence[str]) -> No
             return
         event += ". Repeats in other elements are not reported"
     mask = Mask(secrets)
-    _report(execution, event, stand_in(error, mask), mask, path=failure.path)
+    _report(execution, event, stand_in(error, mask, is_a_steps=True), mask, path=failure.path)
 
 
 def crashed(execution: Execution, error: BaseException, mask: Mask) -> None:

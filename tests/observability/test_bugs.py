@@ -52,6 +52,12 @@ def handle():
         logger.removeHandler(handler)
 
 
+def test_a_bugs_traceback_begins_in_the_step(caplog):
+    Buggy(how="bug").run()
+    [record] = caplog.records
+    assert traceback.extract_tb(record.exc_info[2])[0].name == "charge"
+
+
 def test_a_bug_is_one_error_after_its_last_attempt(caplog):
     run = Buggy(how="bug").run()
     [record] = caplog.records

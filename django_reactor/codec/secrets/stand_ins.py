@@ -17,14 +17,16 @@ from django_reactor.codec.secrets.masks import Mask
 from django_reactor.definition import backtrace
 
 
-def stand_in(error: BaseException, mask: Mask) -> BaseException:
+def stand_in(error: BaseException, mask: Mask, *, is_a_steps: bool = False) -> BaseException:
     """With its causes, notes and members. Its `__class__` is always the original's."""
     copies: dict[int, BaseException] = {}
 
     def copy_of(link: BaseException) -> BaseException:
         if id(link) not in copies:
             members = link.exceptions if isinstance(link, BaseExceptionGroup) else ()
-            copies[id(link)] = _copy(link, [copy_of(member) for member in members], mask)
+            copy = _copy(link, [copy_of(member) for member in members], mask)
+            frames = backtrace.past_the_engine(link) if is_a_steps else link.__traceback__
+            copies[id(link)] = copy.with_traceback(_traceback_like(frames, mask))
         return copies[id(link)]
 
     for link in backtrace.chain(error):
@@ -58,7 +60,7 @@ def _copy(error: BaseException, members: list[BaseException], mask: Mask) -> Bas
     vars(copy).update(_attributes(error, mask) | vars(copy))
     if isinstance(notes := vars(error).get("__notes__"), list | tuple):
         copy.__notes__ = [mask.readable(note) for note in notes]
-    return copy.with_traceback(_traceback_like(error.__traceback__, mask))
+    return copy
 
 
 def _rebuilt(kind: type[BaseException], arguments: list[Any], text: str) -> BaseException | None:
