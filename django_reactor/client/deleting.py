@@ -7,7 +7,8 @@ from django_reactor.models import Execution
 from django_reactor.state import rules
 from django_reactor.statuses import FINISHED, Kind
 from django_reactor.storage.db import database
-from django_reactor.storage.runs import backfill, retention
+from django_reactor.storage.finding import backfill
+from django_reactor.storage.runs import retention
 
 
 def objection(run: Execution) -> rules.Objection | None:

@@ -16,9 +16,9 @@ from django_reactor.errors import InputError, suggest
 from django_reactor.offloop import off_loop
 from django_reactor.statuses import Kind, Status
 from django_reactor.storage.db import digests, tables
-from django_reactor.storage.runs import about as subjects
-from django_reactor.storage.runs import backfill
-from django_reactor.storage.runs.listing import Listing
+from django_reactor.storage.finding import about as subjects
+from django_reactor.storage.finding import backfill
+from django_reactor.storage.finding.listing import Listing
 
 if TYPE_CHECKING:
     from django_reactor.models import Execution

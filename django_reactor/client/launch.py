@@ -29,9 +29,10 @@ from django_reactor.notifiers.configuration import queue_problem, uses_rq
 from django_reactor.statuses import Status
 from django_reactor.storage.db import clock, database, digests, tables
 from django_reactor.storage.db.subjects import Subject
+from django_reactor.storage.finding import about
 from django_reactor.storage.journal import references
 from django_reactor.storage.journal.journal import KeyTaken
-from django_reactor.storage.runs import about, creation
+from django_reactor.storage.runs import creation
 from django_reactor.storage.runs.batches import Newcomer
 from django_reactor.storage.scheduling.leases import new_lease
 

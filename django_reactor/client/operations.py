@@ -21,7 +21,8 @@ from django_reactor.storage.db import clock, database
 from django_reactor.storage.interrupts import interrupts
 from django_reactor.storage.limits import holds
 from django_reactor.storage.maps import failed_maps, lanes
-from django_reactor.storage.runs import failed_hooks, rescue
+from django_reactor.storage.rescue import rescue
+from django_reactor.storage.runs import failed_hooks
 from django_reactor.storage.scheduling import requests, timers
 from django_reactor.storage.scheduling.leases import new_lease
 

@@ -2,7 +2,9 @@
 
 from django_reactor.models import Execution
 from django_reactor.storage.db import database
-from django_reactor.storage.runs import backfill, leftovers, rekeying, rescue, retention
+from django_reactor.storage.finding import backfill
+from django_reactor.storage.rescue import rescue
+from django_reactor.storage.runs import leftovers, rekeying, retention
 
 
 def rescue_lost_callers() -> None:

@@ -21,8 +21,9 @@ from django_reactor.state.setup import UnitSetup
 from django_reactor.statuses import Status
 from django_reactor.storage.db import subjects
 from django_reactor.storage.db.sql import FromNow
+from django_reactor.storage.finding import about
 from django_reactor.storage.limits.holders import Demand
-from django_reactor.storage.runs import about, creation
+from django_reactor.storage.runs import creation
 from django_reactor.storage.scheduling import tracks
 
 if TYPE_CHECKING:

@@ -17,8 +17,8 @@ from django_reactor.definition.plan import Construct, Plan
 from django_reactor.definition.sources import Source
 from django_reactor.engine import deploys
 from django_reactor.engine.bodies import raised
+from django_reactor.engine.context.reporter import Reporter
 from django_reactor.engine.executor import Executor
-from django_reactor.engine.reporter import Reporter
 from django_reactor.state import history
 from django_reactor.state.answers import DONE, UNCLEAN, Answer, Failed, Wait
 from django_reactor.state.history import (

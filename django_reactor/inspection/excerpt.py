@@ -21,8 +21,8 @@ from django_reactor.state import history
 from django_reactor.state.history import STARTED, SUCCESSES
 from django_reactor.state.record import COLUMNS, Record
 from django_reactor.storage.interrupts import interrupts
+from django_reactor.storage.reports.reports import Reported, of_attempts
 from django_reactor.storage.runs import queries
-from django_reactor.storage.runs.reports import Reported, of_attempts
 
 _MAX_KEPT = 100
 #: Longer values and arguments stay in the database until something reads them.

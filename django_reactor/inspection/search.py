@@ -14,10 +14,10 @@ from django_reactor.models import Execution, Interrupt
 from django_reactor.statuses import AT_REST, Kind
 from django_reactor.storage.db import clock, digests, subjects
 from django_reactor.storage.db.chunks import chunks
-from django_reactor.storage.runs import backfill
-from django_reactor.storage.runs.backfill import is_behind as is_behind
-from django_reactor.storage.runs.listing import FIRST_ID, LAST_ID
-from django_reactor.storage.runs.listing import Listing as Listing
+from django_reactor.storage.finding import backfill
+from django_reactor.storage.finding.backfill import is_behind as is_behind
+from django_reactor.storage.finding.listing import FIRST_ID, LAST_ID
+from django_reactor.storage.finding.listing import Listing as Listing
 
 Runs = QuerySet[Execution]
 

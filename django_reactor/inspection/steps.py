@@ -8,7 +8,7 @@ from django_reactor.inspection.graph import Vertex
 from django_reactor.state.history import RUN
 from django_reactor.state.steps import Standing, StepProgress
 from django_reactor.statuses import ElementStatus, Status, StepStatus
-from django_reactor.storage.runs.reports import Reported
+from django_reactor.storage.reports.reports import Reported
 
 _STATES: dict[Standing, tuple[str, ...]] = {
     "running": (Status.RUNNING, Status.ROLLING_BACK, StepStatus.STARTED),

@@ -192,7 +192,7 @@ class Migration(migrations.Migration):
             ],
             remove=["reactor_execution_parent", "reactor_execution_reactor"],
             on_postgresql={
-                # The queries of `storage/scheduling/tracks.py` name this collation.
+                # The queries of `storage/queueing/tracks.py` name this collation.
                 "reactor_execution_track": (
                     '(queue COLLATE "C", track, due_at) WHERE due_at IS NOT NULL'
                 ),

@@ -21,7 +21,7 @@ from django_reactor.notifiers.base import Listener, RateCounters, Rates
 from django_reactor.notifiers.polling import PollingListener, PollingNotifier
 from django_reactor.storage.db import clock, tables
 from django_reactor.storage.db.database import Now
-from django_reactor.storage.runs import rescue
+from django_reactor.storage.rescue import rescue
 from django_reactor.storage.scheduling import claims
 from django_reactor.testing import fast_forward, lead
 

@@ -1,1 +1,1 @@
-"""The process that runs background work: RQ workers, timers and recovery."""
+"""The process that runs background work: executions, timers, schedules and upkeep."""

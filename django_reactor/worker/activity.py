@@ -12,7 +12,7 @@ from typing import Any
 from uuid import UUID
 
 from django_reactor.engine.runtime import MOST_SIBLINGS
-from django_reactor.storage.runs.orphans import mark
+from django_reactor.storage.rescue.orphans import mark
 from django_reactor.storage.scheduling.leases import Lease
 
 _Id = ctypes.c_uint8 * 16

@@ -3,7 +3,7 @@
 import threading
 
 from django_reactor.notifiers.polling import hearing_local_work
-from django_reactor.worker.dispatcher import Dispatcher
+from django_reactor.worker.dispatching.dispatcher import Dispatcher
 
 
 class Intake:

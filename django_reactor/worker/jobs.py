@@ -6,7 +6,7 @@ from uuid import UUID
 from django_reactor import events, notifiers
 from django_reactor.codec.secrets.masks import Mask
 from django_reactor.codec.secrets.stand_ins import stand_in
-from django_reactor.engine import reporter
+from django_reactor.engine.context import reporter
 from django_reactor.engine.execute import execute_with
 from django_reactor.engine.runtime import WorkerRuntime
 from django_reactor.models import Execution

@@ -10,18 +10,18 @@ from functools import partial
 
 from django.db import connections
 
-from django_reactor.engine import reporter
 from django_reactor.engine.concurrent.seats import GuestSeat
+from django_reactor.engine.context import reporter
 from django_reactor.storage.db.lifeline import Lifeline
-from django_reactor.worker import stalls
 from django_reactor.worker.activity import Activity
-from django_reactor.worker.dispatcher import Dispatcher
+from django_reactor.worker.dispatching import stalls
+from django_reactor.worker.dispatching.dispatcher import Dispatcher
+from django_reactor.worker.dispatching.stragglers import Stragglers
 from django_reactor.worker.maintenance import TICK, Timers, keep_indexing, keep_pruning
 from django_reactor.worker.options import WorkerOptions
 from django_reactor.worker.presence import Presence
 from django_reactor.worker.queues import open_intake
 from django_reactor.worker.scheduler import Scheduler
-from django_reactor.worker.stragglers import Stragglers
 
 logger = logging.getLogger("django_reactor")
 

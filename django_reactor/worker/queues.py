@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from django_reactor.conf import config
 from django_reactor.definition.queues import declared_queues
 from django_reactor.notifiers.configuration import uses_rq
-from django_reactor.worker.dispatcher import Dispatcher
+from django_reactor.worker.dispatching.dispatcher import Dispatcher
 from django_reactor.worker.intake import Intake
 from django_reactor.worker.options import WorkerOptions
 

@@ -8,7 +8,7 @@ from django.db.models import Q
 
 from django_reactor import InvalidState, Run, RunNotFound
 from django_reactor.models import Execution
-from django_reactor.storage.runs.rescue import MAX_CRASHES
+from django_reactor.storage.rescue.revocation import MAX_CRASHES
 from tests.chaos.bank import reactors
 from tests.chaos.bank.models import Order
 from tests.chaos.terms import draw

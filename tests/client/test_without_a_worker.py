@@ -28,7 +28,7 @@ class Holding(Reactor):
 def killed(db, settings, monkeypatch):
     """A run that holds the lock, and whose caller ended without a word."""
     settings.DJANGO_REACTOR = {"LEASE": 0.2}
-    monkeypatch.setattr("django_reactor.storage.runs.rescue.resign", lambda *_: None)
+    monkeypatch.setattr("django_reactor.storage.rescue.rescue.resign", lambda *_: None)
     with pytest.raises(KeyboardInterrupt):
         Holding().run(key="first")
     Execution.objects.update(lease_until=Now() - 1)

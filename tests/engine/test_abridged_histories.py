@@ -10,7 +10,8 @@ from django_reactor.models import Execution
 from django_reactor.offloop import off_loop
 from django_reactor.state import history
 from django_reactor.storage.journal import records
-from django_reactor.storage.runs import rescue
+from django_reactor.storage.rescue import rescue
+from django_reactor.storage.rescue.orphans import Orphan
 from django_reactor.storage.scheduling.leases import Lease
 from django_reactor.testing import drain
 
@@ -31,7 +32,7 @@ def test_attempts_whose_process_was_ended_for_their_timeout_use_up_the_retries(w
             attempts.append(self.context.attempt)
             if len(attempts) < 10:
                 held = Execution.objects.exclude(token=None).values_list("id", "token")
-                rescue.after_death([rescue.Orphan(Lease(*x), timeout=1) for x in held])
+                rescue.after_death([Orphan(Lease(*x), timeout=1) for x in held])
 
     class Each(Reactor):
         each = map_each(Stuck, [1], "n")

@@ -10,7 +10,7 @@ from django_reactor import Run, start_all
 from django_reactor.admin import changelist
 from django_reactor.inspection import outages
 from django_reactor.models import Execution
-from django_reactor.storage.runs import listing
+from django_reactor.storage.finding import listing
 from tests.admin.visiting import url
 from tests.testapp.reactors.followed import Staged, Statement
 

@@ -9,7 +9,7 @@ from django.utils import timezone
 from django_reactor import InputError, Run, start_all
 from django_reactor.client import finding
 from django_reactor.models import Execution, Subject
-from django_reactor.storage.runs import backfill, listing
+from django_reactor.storage.finding import backfill, listing
 from django_reactor.testing import drain
 from tests.testapp.models import Account, Widget
 from tests.testapp.reactors.followed import Mailing, Statement

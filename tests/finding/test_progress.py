@@ -9,9 +9,9 @@ from django.test.utils import CaptureQueriesContext
 
 from django_reactor import Context, Reactor, Run, StepProgress, step
 from django_reactor.client import upkeep
-from django_reactor.engine import reporter
+from django_reactor.engine.context import reporter
 from django_reactor.models import Execution, ProgressReport
-from django_reactor.storage.runs import reports, spilled_reports
+from django_reactor.storage.reports import reports, spilled_reports
 from django_reactor.testing import drain
 from tests.admin.visiting import text_of, url
 from tests.testapp.models import Effect

@@ -10,7 +10,7 @@ from django.utils import timezone
 from django_reactor import Run, start_all
 from django_reactor.admin import ExecutionAdmin
 from django_reactor.inspection import outages, search
-from django_reactor.storage.runs import listing
+from django_reactor.storage.finding import listing
 from django_reactor.testing import drain
 from testproject.shop import gateway
 from testproject.shop.models import Order

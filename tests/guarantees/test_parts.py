@@ -8,7 +8,7 @@ import pytest
 
 from django_reactor.engine.execute import execute_on_worker
 from django_reactor.models import Execution
-from django_reactor.storage.runs import rescue
+from django_reactor.storage.rescue import rescue
 from django_reactor.storage.scheduling import claims
 from django_reactor.testing import drain
 from tests.engine.scenarios.modes import paths

@@ -17,8 +17,9 @@ from django_reactor.models import Execution, StepRecord
 from django_reactor.state.record import Record
 from django_reactor.statuses import Request
 from django_reactor.storage.db import database
-from django_reactor.storage.runs import orphans, rescue
-from django_reactor.storage.runs.rescue import Orphan, Rescuer
+from django_reactor.storage.rescue import orphans, rescue
+from django_reactor.storage.rescue.orphans import Orphan
+from django_reactor.storage.rescue.rescue import Rescuer
 from django_reactor.storage.scheduling import leases
 from django_reactor.storage.scheduling.leases import RESCUE_JUMP, Lease
 

@@ -8,7 +8,9 @@ import pytest
 from django.db import connection
 
 from django_reactor.models import Execution
-from django_reactor.storage.runs import rescue
+from django_reactor.storage.rescue import rescue
+from django_reactor.storage.rescue.orphans import Orphan
+from django_reactor.storage.rescue.revocation import MAX_CRASHES
 from django_reactor.storage.scheduling import claims
 from django_reactor.storage.scheduling.leases import Lease
 from tests.support.spawning import has_ended, worker_pids
@@ -151,12 +153,12 @@ def test_a_crash_in_company_is_never_the_one_that_aborts_a_run(transactional_db,
     def crash(*, alone):
         execution = claims.claim(run.id)
         lease = Lease(execution.id, execution.token)
-        assert rescue.after_death([rescue.Orphan(lease, "sole" if alone else "shared")]) == []
+        assert rescue.after_death([Orphan(lease, "sole" if alone else "shared")]) == []
         return Execution.objects.get().crashes
 
     assert [crash(alone=False) for _ in range(6)] == [1, 2, 3, 4, 4, 4]
     assert claims.claim_next("default", 1, suspects=False) == []
-    assert crash(alone=True) == rescue.MAX_CRASHES
+    assert crash(alone=True) == MAX_CRASHES
 
 
 def test_the_runs_of_a_killed_child_move_on_without_waiting_for_their_leases(

@@ -23,8 +23,9 @@ from django_reactor.state.answers import DONE, Answer
 from django_reactor.state.history import COMPLETED
 from django_reactor.state.setup import UnitSetup
 from django_reactor.statuses import Kind
+from django_reactor.storage.finding import about
 from django_reactor.storage.interrupts import interrupts
-from django_reactor.storage.runs import about, creation
+from django_reactor.storage.runs import creation
 
 if TYPE_CHECKING:
     from django_reactor.models import Execution

@@ -11,7 +11,7 @@ from django_reactor.management.cli.worker_log import set_up_logging
 from django_reactor.models import Execution
 from django_reactor.worker.options import DEFAULT_CONCURRENCY, WorkerOptions, database_is_in_memory
 from django_reactor.worker.queues import choose_queues, require_servable
-from django_reactor.worker.supervisor import run_reloading, run_worker
+from django_reactor.worker.supervision.supervisor import run_reloading, run_worker
 
 
 class Command(BaseCommand):

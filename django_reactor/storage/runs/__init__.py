@@ -1,1 +1,1 @@
-"""The row of a run: its creation, its reading, its rescue and its deletion."""
+"""The row of a run: its creation, its reading and its deletion."""

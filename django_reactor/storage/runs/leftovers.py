@@ -7,7 +7,7 @@ from django.utils import timezone
 
 from django_reactor.storage.db import tables
 from django_reactor.storage.db.database import write_transaction
-from django_reactor.storage.runs.listing import FIRST_ID, id_at
+from django_reactor.storage.finding.listing import FIRST_ID, id_at
 
 PAGE_SIZE = 500
 

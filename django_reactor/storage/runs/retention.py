@@ -15,8 +15,8 @@ from django_reactor.storage.db import tables
 from django_reactor.storage.db.chunks import chunks
 from django_reactor.storage.db.database import Now, write_transaction
 from django_reactor.storage.db.lookups import Rows
+from django_reactor.storage.finding import backfill
 from django_reactor.storage.limits import holds
-from django_reactor.storage.runs import backfill
 
 if TYPE_CHECKING:
     from django_reactor.models import Execution

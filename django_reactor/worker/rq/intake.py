@@ -19,7 +19,7 @@ from django_reactor.engine.concurrent.seats import GuestSeat
 from django_reactor.notifiers.configuration import queue_problem
 from django_reactor.notifiers.link import private_client
 from django_reactor.notifiers.rq import JOB_PREFIX
-from django_reactor.worker.dispatcher import Dispatcher
+from django_reactor.worker.dispatching.dispatcher import Dispatcher
 from django_reactor.worker.intake import Intake
 from django_reactor.worker.maintenance import TICK
 from django_reactor.worker.options import WorkerOptions

@@ -13,7 +13,8 @@ from django.db.models import F
 from django_reactor import Halt, Lock, OrderedLock, Period, Reactor, Run, step
 from django_reactor.models import Execution, Hold
 from django_reactor.storage.journal.journal import Journal
-from django_reactor.storage.runs import rescue
+from django_reactor.storage.rescue import rescue
+from django_reactor.storage.rescue.orphans import Orphan
 from django_reactor.storage.scheduling.leases import Lease
 from django_reactor.testing import drain
 from tests.testapp.models import Account, Effect
@@ -145,7 +146,7 @@ def test_atomic_body_that_was_taken_over_commits_nothing():
     def overtaken(run_id):
         def take_over():
             while held := Execution.objects.filter(token__isnull=False).values_list("id", "token"):
-                rescue.after_death([rescue.Orphan(Lease(*pair), "sole") for pair in held])
+                rescue.after_death([Orphan(Lease(*pair), "sole") for pair in held])
 
         elsewhere(take_over)
 

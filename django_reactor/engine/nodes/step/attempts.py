@@ -35,7 +35,7 @@ from django_reactor.state.record import Record
 from django_reactor.statuses import Request, StepStatus
 from django_reactor.storage.db import database
 from django_reactor.storage.journal import records
-from django_reactor.storage.runs.rescue import OVERRAN
+from django_reactor.storage.rescue.revocation import OVERRAN
 
 T = TypeVar("T")
 _AS_IT_IS = nullcontext()

@@ -13,7 +13,7 @@ from django_reactor.codec import large, values
 from django_reactor.definition.constructs.step import StepDefinition
 from django_reactor.engine.bodies.loop import can_be_shared
 from django_reactor.engine.bodies.prefetch import Prefetch
-from django_reactor.engine.lookout import Vigil
+from django_reactor.engine.context.lookout import Vigil
 from django_reactor.engine.runtime import Needs
 from django_reactor.engine.scope import Scope
 from django_reactor.errors import DefinitionError

@@ -22,10 +22,10 @@ from django_reactor.storage.db.lifeline import Lifeline
 from django_reactor.storage.scheduling import announcements
 from django_reactor.storage.scheduling.leases import Lease, heartbeat
 from django_reactor.worker.activity import Board, Slot
-from django_reactor.worker.claiming import Claimer
+from django_reactor.worker.dispatching.claiming import Claimer
+from django_reactor.worker.dispatching.quarantine import ALONE_AFTER
 from django_reactor.worker.jobs import execute_reporting_crashes
 from django_reactor.worker.options import WorkerOptions
-from django_reactor.worker.quarantine import ALONE_AFTER
 from django_reactor.worker.trouble import Trouble
 
 _REST = 0.5

@@ -16,8 +16,8 @@ from django_reactor.notifiers.base import Turns
 from django_reactor.state.history import RUN
 from django_reactor.storage.scheduling import claims
 from django_reactor.surroundings import propagators
-from django_reactor.worker import stream
-from django_reactor.worker.quarantine import Quarantine
+from django_reactor.worker.dispatching import stream
+from django_reactor.worker.dispatching.quarantine import Quarantine
 
 #: While no hint can be expected.
 POLL_EVERY = 0.04

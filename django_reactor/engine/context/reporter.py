@@ -15,7 +15,7 @@ from django_reactor.state.record import Record
 from django_reactor.storage.db import database, outages
 from django_reactor.storage.db.lifeline import Lifeline
 from django_reactor.storage.journal.journal import Journal
-from django_reactor.storage.runs import reports
+from django_reactor.storage.reports import reports
 
 logger = logging.getLogger("django_reactor")
 

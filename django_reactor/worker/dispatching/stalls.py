@@ -4,8 +4,8 @@ import asyncio
 
 from django_reactor.engine.bodies import loop as loops
 from django_reactor.engine.concurrent.watch import Watch
-from django_reactor.worker.dispatcher import Dispatcher
-from django_reactor.worker.stragglers import bodies_of
+from django_reactor.worker.dispatching.dispatcher import Dispatcher
+from django_reactor.worker.dispatching.stragglers import bodies_of
 
 LOOK_EVERY = 0.1
 

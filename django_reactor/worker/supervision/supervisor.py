@@ -14,14 +14,15 @@ from django.utils import autoreload
 from django_reactor.conf import config
 from django_reactor.storage import workers
 from django_reactor.storage.db.lifeline import Lifeline
-from django_reactor.storage.runs import rescue
+from django_reactor.storage.rescue import rescue
+from django_reactor.storage.rescue.orphans import Orphan
 from django_reactor.storage.scheduling import leases
 from django_reactor.worker.activity import Activity
-from django_reactor.worker.child import Child
-from django_reactor.worker.forking import WATCH_EVERY
 from django_reactor.worker.options import WorkerOptions
 from django_reactor.worker.process import WorkerProcess
 from django_reactor.worker.stopping import exit_at_once, stop_on_signals
+from django_reactor.worker.supervision.child import Child
+from django_reactor.worker.supervision.forking import WATCH_EVERY
 from django_reactor.worker.trouble import Trouble
 
 logger = logging.getLogger("django_reactor")
@@ -71,7 +72,7 @@ class Supervisor:
         self._vacancies = [0.0] * options.processes
         self._leases: dict[tuple[UUID, UUID | None], leases.Lease] = {}
         #: The rescues of dead children's runs that are still to be made, and until when to try.
-        self._orphans: list[tuple[rescue.Orphan, float]] = []
+        self._orphans: list[tuple[Orphan, float]] = []
         #: The processes that have died, and are still listed as workers.
         self._dead: list[int] = []
         self._lifeline = Lifeline("the supervisor")

@@ -9,7 +9,7 @@ from django_reactor.storage.db import tables
 from django_reactor.storage.db.chunks import chunks
 from django_reactor.storage.db.database import TRANSIENT, connection, write_transaction
 from django_reactor.storage.db.digests import digest
-from django_reactor.storage.runs import spilled_reports
+from django_reactor.storage.reports import spilled_reports
 
 _SQLITE_PATIENCE_MS = 100
 

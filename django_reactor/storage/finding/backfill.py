@@ -16,8 +16,8 @@ from django_reactor.definition import registry
 from django_reactor.statuses import Kind
 from django_reactor.storage.db import database, subjects, tables
 from django_reactor.storage.db.chunks import chunks
+from django_reactor.storage.finding import about
 from django_reactor.storage.journal import references
-from django_reactor.storage.runs import about
 from django_reactor.surroundings import Surroundings
 
 if TYPE_CHECKING:

@@ -11,9 +11,9 @@ from django_reactor.engine.concurrent.watch import Watch
 from django_reactor.models import Execution
 from django_reactor.state.record import Record, flights_in
 from django_reactor.storage.db.database import in_transaction
-from django_reactor.storage.runs.orphans import mark
+from django_reactor.storage.rescue.orphans import mark
 from django_reactor.worker.activity import Slot
-from django_reactor.worker.dispatcher import Post
+from django_reactor.worker.dispatching.dispatcher import Post
 
 logger = logging.getLogger("django_reactor")
 

@@ -13,8 +13,8 @@ from django_reactor.storage.db import tables
 from django_reactor.storage.db.database import write_transaction
 from django_reactor.storage.db.digests import digest
 from django_reactor.storage.limits import holds
-from django_reactor.storage.runs import revocation
-from django_reactor.storage.runs.revocation import MAX_CRASHES, Loss
+from django_reactor.storage.rescue import revocation
+from django_reactor.storage.rescue.revocation import MAX_CRASHES, Loss
 from django_reactor.storage.scheduling.leases import Lease
 
 if TYPE_CHECKING:

@@ -14,12 +14,9 @@ from django_reactor.storage.db import tables
 from django_reactor.storage.db.chunks import chunks
 from django_reactor.storage.db.database import Now, connection, transact
 from django_reactor.storage.limits import holds
-from django_reactor.storage.runs import revocation
-from django_reactor.storage.runs.company import Company
-from django_reactor.storage.runs.orphans import BATCH, take
-from django_reactor.storage.runs.orphans import Orphan as Orphan
-from django_reactor.storage.runs.revocation import MAX_CRASHES as MAX_CRASHES
-from django_reactor.storage.runs.revocation import OVERRAN as OVERRAN
+from django_reactor.storage.rescue import revocation
+from django_reactor.storage.rescue.company import Company
+from django_reactor.storage.rescue.orphans import BATCH, Orphan, take
 from django_reactor.storage.scheduling import requests
 from django_reactor.storage.scheduling.leases import Lease, beat_interval, renewable
 

@@ -1,0 +1,1 @@
+"""The parts of `self.context` that need a thread: `cancelled` and `report()`."""

@@ -1,0 +1,1 @@
+"""Finding runs: what each is about, and lists that go by index."""

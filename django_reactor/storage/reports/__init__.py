@@ -1,0 +1,1 @@
+"""Where `context.report()` is kept."""

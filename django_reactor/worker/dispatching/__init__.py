@@ -1,0 +1,1 @@
+"""Taking executions into a process, and watching those in flight."""

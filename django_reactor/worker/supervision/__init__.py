@@ -1,0 +1,1 @@
+"""The command's first process, which forks the workers and replaces them."""
