@@ -22,9 +22,9 @@ from django.urls import reverse  # noqa: E402
 from benchmarks.app.reactors.features import Approval, DoomedMap, OverItems  # noqa: E402
 from benchmarks.app.reactors.side_by_side import Five, InlineMap  # noqa: E402
 from django_reactor.models import Execution, StepRecord  # noqa: E402
+from django_reactor.storage.queueing import claims  # noqa: E402
 from django_reactor.storage.rescue.rescue import Rescuer  # noqa: E402
 from django_reactor.storage.runs import retention  # noqa: E402
-from django_reactor.storage.scheduling import claims  # noqa: E402
 
 MILLION = 1_000_000
 

@@ -25,7 +25,7 @@ from django_reactor.errors import CodeMismatch, InvalidState
 from django_reactor.models import ElementOutcome, Execution
 from django_reactor.state import stamps
 from django_reactor.statuses import ElementStatus, Request
-from django_reactor.storage.scheduling import requests
+from django_reactor.storage.queueing import requests
 
 NAME = "django_reactor.Bulk"
 #: What an element gives: the run was asked, or why it was not.

@@ -21,7 +21,7 @@ from django_reactor.definition.limits import key_text
 from django_reactor.definition.outcomes import Failure
 from django_reactor.definition.plan import Plan
 from django_reactor.definition.queueing import checked_priority, checked_queue
-from django_reactor.engine import moments, places, run_rows
+from django_reactor.engine import moments, queueing, run_rows
 from django_reactor.engine.correlation import foresight
 from django_reactor.engine.execute import execute_in_caller
 from django_reactor.errors import InputError, KeyConflict
@@ -32,9 +32,9 @@ from django_reactor.storage.db.subjects import Subject
 from django_reactor.storage.finding import about
 from django_reactor.storage.journal import references
 from django_reactor.storage.journal.journal import KeyTaken
+from django_reactor.storage.queueing.leases import new_lease
 from django_reactor.storage.runs import creation
 from django_reactor.storage.runs.batches import Newcomer
-from django_reactor.storage.scheduling.leases import new_lease
 
 if TYPE_CHECKING:
     from django_reactor.models import Execution
@@ -129,7 +129,7 @@ class Launch:
             columns["key"] = readable(key)
             columns["key_digest"] = digests.key_digest(plan.name, starter, key)
         if plan.meta.fair_by:
-            columns["fair_key"] = _as_the_caller(partial(places.fair_key, plan, self._read))
+            columns["fair_key"] = _as_the_caller(partial(queueing.fair_key, plan, self._read))
         if plan.meta.about:
             columns["declared"] = self._about()
         columns |= options.columns

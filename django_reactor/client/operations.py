@@ -21,10 +21,10 @@ from django_reactor.storage.db import clock, database
 from django_reactor.storage.interrupts import interrupts
 from django_reactor.storage.limits import holds
 from django_reactor.storage.maps import failed_maps, lanes
+from django_reactor.storage.queueing import requests, timers
+from django_reactor.storage.queueing.leases import new_lease
 from django_reactor.storage.rescue import rescue
 from django_reactor.storage.runs import failed_hooks
-from django_reactor.storage.scheduling import requests, timers
-from django_reactor.storage.scheduling.leases import new_lease
 
 if TYPE_CHECKING:
     from django_reactor.models import Execution

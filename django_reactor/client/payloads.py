@@ -33,8 +33,8 @@ from django_reactor.statuses import Status
 from django_reactor.storage.db import clock, database
 from django_reactor.storage.interrupts import expectations, interrupts
 from django_reactor.storage.journal import references
+from django_reactor.storage.queueing import requests
 from django_reactor.storage.runs import queries
-from django_reactor.storage.scheduling import requests
 from django_reactor.surroundings import Surroundings
 
 if TYPE_CHECKING:

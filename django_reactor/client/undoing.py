@@ -15,8 +15,8 @@ from django_reactor.errors import CodeMismatch, InputError, InvalidState, sugges
 from django_reactor.state import parts, rules
 from django_reactor.statuses import Request, Status
 from django_reactor.storage.maps import maps
+from django_reactor.storage.queueing import requests
 from django_reactor.storage.runs import failed_hooks, queries
-from django_reactor.storage.scheduling import requests
 
 if TYPE_CHECKING:
     from django_reactor.models import Execution

@@ -13,15 +13,13 @@ from django_reactor.definition import paths
 from django_reactor.definition.durations import checked_deadline, time_left
 from django_reactor.definition.plan import Construct
 from django_reactor.definition.sources import Constant, Source
-from django_reactor.engine import moments, pivots, unit_results
+from django_reactor.engine import lane_stops, moments, pivots, unit_results
 from django_reactor.engine.scope import Scope
 from django_reactor.errors import DeadlineExceeded
 from django_reactor.state.answers import LANES_STOPPING, OVERDUE, Answer, Wait
 from django_reactor.state.history import DEADLINE, WAITING, WHOLE
-from django_reactor.statuses import Request, Status
-from django_reactor.storage.maps import lanes
+from django_reactor.statuses import Status
 from django_reactor.storage.runs import queries
-from django_reactor.storage.scheduling import requests
 
 Walk = Callable[[Scope], Answer]
 
@@ -84,19 +82,11 @@ def _bounded(scope: Scope, owner: Construct | None, at: float | None, walk: Walk
     step = owner or unfinished[0]
     group = None if owner else scope.plan.groups.get(step.name)
     steps = [x for x in unfinished if x.name in group.follows] if group else [step]
-    for parent in (x for x in steps if x.children):
-        if scope.journal.transact(partial(_stop_lanes, scope, parent)):
-            return LANES_STOPPING
+    # A fan-out stops its own lanes, unless the deadline came just after it looked.
+    if any(lane_stops.within(scope, x) for x in steps if x.children):
+        return LANES_STOPPING
     scope.past_pivot = scope.past_pivot or any(_is_past_a_pivot_within(scope, x) for x in steps)
     return _fail(scope, owner, step, answer)
-
-
-def _stop_lanes(scope: Scope, step: Construct) -> bool:
-    """A fan-out stops its own, unless the deadline came just after it looked."""
-    run_id, path = scope.journal.run_id, scope.prefix + step.name
-    requests.lock(run_id)
-    within = [lane for lane in lanes.live(run_id) if paths.is_within(lane.parent_path, path)]
-    return lanes.stop(within, Request.HALT)
 
 
 def _fail(scope: Scope, owner: Construct | None, step: Construct, wait: Wait) -> Answer:

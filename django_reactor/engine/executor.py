@@ -21,8 +21,8 @@ from django_reactor.statuses import Request, Status
 from django_reactor.storage.db import database
 from django_reactor.storage.db.sql import FromNow
 from django_reactor.storage.journal.journal import Journal, KeyTaken, LeaseLost, Unreachable, Unwind
+from django_reactor.storage.queueing import announcements
 from django_reactor.storage.rescue import rescue
-from django_reactor.storage.scheduling import announcements
 from django_reactor.surroundings import Surroundings
 
 if TYPE_CHECKING:

@@ -23,8 +23,8 @@ from django_reactor.storage.db import subjects
 from django_reactor.storage.db.sql import FromNow
 from django_reactor.storage.finding import about
 from django_reactor.storage.limits.holders import Demand
+from django_reactor.storage.queueing import tracks
 from django_reactor.storage.runs import creation
-from django_reactor.storage.scheduling import tracks
 
 if TYPE_CHECKING:
     from django_reactor.models import Execution

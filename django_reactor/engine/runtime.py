@@ -18,8 +18,8 @@ from django_reactor.storage.db import clock, database
 from django_reactor.storage.journal.commits import Commit, Writer
 from django_reactor.storage.journal.journal import Unwind
 from django_reactor.storage.limits import grants
+from django_reactor.storage.queueing import announcements
 from django_reactor.storage.rescue import rescue
-from django_reactor.storage.scheduling import announcements
 from django_reactor.storage.sessions.lending import Sessions
 
 if TYPE_CHECKING:

@@ -15,7 +15,7 @@ from django_reactor.state.answers import Wait
 from django_reactor.statuses import FINISHED, StepStatus
 from django_reactor.storage.limits import holds, waits
 from django_reactor.storage.limits.holders import Holder
-from django_reactor.storage.scheduling import requests
+from django_reactor.storage.queueing import requests
 
 if TYPE_CHECKING:
     from django_reactor.models import Execution

@@ -5,7 +5,7 @@ from contextlib import suppress
 from weakref import WeakKeyDictionary
 
 from django_reactor.definition.plan import Plan
-from django_reactor.engine import deadlines, stopping
+from django_reactor.engine import deadlines, lane_stops
 from django_reactor.engine.correlation import expecting, foresight
 from django_reactor.engine.limits import reactor_limits
 from django_reactor.engine.node import Advancing, of_record, of_step
@@ -97,7 +97,7 @@ def _roll_back_steps(scope: Scope) -> Answer:
     if any(action == COMPENSATE for _, _, action in owed[1:]):
         # Several were cut off. None may go on, or look as if it did, while another is undone.
         scope.journal.flush()
-        if stopping.lanes_going_forward(scope):
+        if lane_stops.going_forward(scope):
             return LANES_STOPPING
     for name, history, action in owed:
         answer = of_record(scope.plan, name, history).reverse(scope, action)

@@ -26,9 +26,9 @@ from django_reactor.statuses import FINISHED, ElementStatus, Kind, Request, Stat
 from django_reactor.storage.db import clock
 from django_reactor.storage.interrupts import interrupts
 from django_reactor.storage.maps import lanes
+from django_reactor.storage.queueing import timers
 from django_reactor.storage.runs import failed_hooks, queries
 from django_reactor.storage.runs.queries import local_moment as local_moment
-from django_reactor.storage.scheduling import timers
 
 #: A map may leave one of these for each of its elements. A report has the first few.
 MAX_ITEMS = 25

@@ -62,7 +62,7 @@ class Execution(models.Model):
     priority = models.SmallIntegerField(default=0, db_default=0)
     #: A hash of its `fair_by` key, or 0.
     fair_key = models.BigIntegerField(default=0, db_default=0)
-    #: Where workers look for it: see `storage/scheduling/tracks.py`.
+    #: Where workers look for it: see `storage/queueing/tracks.py`.
     track = models.BigIntegerField(default=0, db_default=0)
     #: When a worker should take it. Null while it has an executor or nothing to do.
     due_at = models.FloatField(null=True, blank=True)

@@ -17,7 +17,7 @@ from django_reactor.definition.context import Context
 from django_reactor.definition.outcomes import ends_process
 from django_reactor.definition.queues import OWN_REACTORS
 from django_reactor.offloop import off_loop
-from django_reactor.storage.scheduling.leases import new_lease
+from django_reactor.storage.queueing.leases import new_lease
 from django_reactor.tasks import orders, results
 
 

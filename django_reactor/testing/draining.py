@@ -21,8 +21,8 @@ from django_reactor.notifiers.base import Listener, RateCounters, Rates
 from django_reactor.notifiers.polling import PollingListener, PollingNotifier
 from django_reactor.storage.db import clock, tables
 from django_reactor.storage.db.database import Now
+from django_reactor.storage.queueing import claims
 from django_reactor.storage.rescue import rescue
-from django_reactor.storage.scheduling import claims
 from django_reactor.testing import fast_forward, lead
 
 #: Makes up for the database's clock and this process's being read a moment apart.

@@ -9,7 +9,7 @@ from django_reactor.statuses import FINISHED, Request, Status
 from django_reactor.storage.db import clock, tables
 from django_reactor.storage.db.database import NEVER, Now, write_transaction
 from django_reactor.storage.interrupts import interrupts
-from django_reactor.storage.scheduling import requests
+from django_reactor.storage.queueing import requests
 
 if TYPE_CHECKING:
     from django_reactor.models import Interrupt

@@ -12,8 +12,8 @@ from typing import Any
 from uuid import UUID
 
 from django_reactor.engine.runtime import MOST_SIBLINGS
+from django_reactor.storage.queueing.leases import Lease
 from django_reactor.storage.rescue.orphans import mark
-from django_reactor.storage.scheduling.leases import Lease
 
 _Id = ctypes.c_uint8 * 16
 

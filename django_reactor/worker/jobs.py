@@ -13,7 +13,7 @@ from django_reactor.models import Execution
 from django_reactor.notifiers.base import MAX_WAITING, Turns
 from django_reactor.storage.db import database
 from django_reactor.storage.db.health import refresh_connections
-from django_reactor.storage.scheduling import claims, tracks
+from django_reactor.storage.queueing import claims, tracks
 
 _TURN = 1.0
 """How long a job goes on taking work, before other jobs and queues get their turn."""

@@ -11,9 +11,9 @@ from django_reactor.conf import config
 from django_reactor.engine.limits.patrol import Patrol
 from django_reactor.storage.db.health import refresh_connections
 from django_reactor.storage.finding import backfill
+from django_reactor.storage.queueing import claims
 from django_reactor.storage.rescue.rescue import Rescuer
 from django_reactor.storage.runs import leftovers, retention
-from django_reactor.storage.scheduling import claims
 from django_reactor.worker.jobs import notify_due
 from django_reactor.worker.trouble import Trouble
 

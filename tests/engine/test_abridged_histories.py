@@ -10,9 +10,9 @@ from django_reactor.models import Execution
 from django_reactor.offloop import off_loop
 from django_reactor.state import history
 from django_reactor.storage.journal import records
+from django_reactor.storage.queueing.leases import Lease
 from django_reactor.storage.rescue import rescue
 from django_reactor.storage.rescue.orphans import Orphan
-from django_reactor.storage.scheduling.leases import Lease
 from django_reactor.testing import drain
 
 pytestmark = pytest.mark.django_db

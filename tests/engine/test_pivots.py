@@ -2,7 +2,7 @@ import pytest
 
 from django_reactor import Lock, Reactor, Retry, compose, interrupt, map_each, step
 from django_reactor.storage.db.database import write_transaction
-from django_reactor.storage.scheduling import requests
+from django_reactor.storage.queueing import requests
 from tests.engine.limits.places import drained, held, limited, log, logged
 
 pytestmark = pytest.mark.django_db

@@ -11,8 +11,8 @@ from django_reactor import ReactorError
 from django_reactor.engine.execute import execute_on_worker
 from django_reactor.models import Execution
 from django_reactor.storage.db.database import Now
+from django_reactor.storage.queueing import claims
 from django_reactor.storage.rescue import rescue
-from django_reactor.storage.scheduling import claims
 from tests.guarantees import effort
 from tests.guarantees.simulator.wire import Fault, Wire
 

@@ -16,8 +16,8 @@ from django_reactor.models import Execution, Hold, HoldKey
 from django_reactor.storage.db import database
 from django_reactor.storage.limits import holds
 from django_reactor.storage.limits.holders import Holder
+from django_reactor.storage.queueing import claims
 from django_reactor.storage.rescue import rescue
-from django_reactor.storage.scheduling import claims
 from tests.guarantees import effort
 from tests.guarantees.reactors import Locks, Logged, Pays
 from tests.guarantees.staging import races, take_over

@@ -8,8 +8,8 @@ import pytest
 
 from django_reactor.engine.execute import execute_on_worker
 from django_reactor.models import Execution
+from django_reactor.storage.queueing import claims
 from django_reactor.storage.rescue import rescue
-from django_reactor.storage.scheduling import claims
 from django_reactor.testing import drain
 from tests.engine.scenarios.modes import paths
 from tests.guarantees.simulator.wire import Fault, Killed, Wire

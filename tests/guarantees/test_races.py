@@ -11,7 +11,7 @@ from django_reactor import AlreadyResumed, InvalidState, Run
 from django_reactor.models import Execution, Hold, Interrupt, StepRecord
 from django_reactor.storage.db import database
 from django_reactor.storage.journal import commits
-from django_reactor.storage.scheduling import claims, requests
+from django_reactor.storage.queueing import claims, requests
 from django_reactor.testing import drain
 from tests.guarantees import effort
 from tests.guarantees.reactors import LOG, Approves, Declines, Locks, Pays, Reads, Ships, Signs

@@ -21,7 +21,7 @@ from django_reactor import (
 )
 from django_reactor.models import Execution
 from django_reactor.statuses import Request
-from django_reactor.storage.scheduling import claims, requests
+from django_reactor.storage.queueing import claims, requests
 from django_reactor.testing import drain
 from tests.guarantees import effort
 from tests.guarantees.reactors import LOG, Approves, Failing, Logged, Pays

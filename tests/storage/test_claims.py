@@ -11,7 +11,7 @@ from django_reactor.engine.execute import execute_on_worker
 from django_reactor.models import Execution
 from django_reactor.notifiers.base import Turns
 from django_reactor.storage.db.database import Now
-from django_reactor.storage.scheduling import claims, tracks
+from django_reactor.storage.queueing import claims, tracks
 from django_reactor.testing import fast_forward
 from tests.support.costs import counting
 from tests.testapp.reactors.queueing import QueuedBill, QueuedNight, QueuedPing, QueuedReminder

@@ -17,11 +17,11 @@ from django_reactor.models import Execution, StepRecord
 from django_reactor.state.record import Record
 from django_reactor.statuses import Request
 from django_reactor.storage.db import database
+from django_reactor.storage.queueing import leases
+from django_reactor.storage.queueing.leases import RESCUE_JUMP, Lease
 from django_reactor.storage.rescue import orphans, rescue
 from django_reactor.storage.rescue.orphans import Orphan
 from django_reactor.storage.rescue.rescue import Rescuer
-from django_reactor.storage.scheduling import leases
-from django_reactor.storage.scheduling.leases import RESCUE_JUMP, Lease
 
 pytestmark = pytest.mark.django_db(transaction=True)
 needs_row_locks = pytest.mark.skipif(connection.vendor == "sqlite", reason="it has only one lock")

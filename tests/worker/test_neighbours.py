@@ -8,11 +8,11 @@ import pytest
 from django.db import connection
 
 from django_reactor.models import Execution
+from django_reactor.storage.queueing import claims
+from django_reactor.storage.queueing.leases import Lease
 from django_reactor.storage.rescue import rescue
 from django_reactor.storage.rescue.orphans import Orphan
 from django_reactor.storage.rescue.revocation import MAX_CRASHES
-from django_reactor.storage.scheduling import claims
-from django_reactor.storage.scheduling.leases import Lease
 from tests.support.spawning import has_ended, worker_pids
 from tests.testapp.models import Account, Effect
 from tests.testapp.reactors import bad_neighbours as bad

@@ -5,7 +5,7 @@ from django.db.models import F
 
 from django_reactor import start_all
 from django_reactor.models import Execution
-from django_reactor.storage.scheduling import claims
+from django_reactor.storage.queueing import claims
 from django_reactor.testing import drain
 from django_reactor.worker import jobs
 from tests.testapp.models import Effect

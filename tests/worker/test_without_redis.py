@@ -6,7 +6,7 @@ import pytest
 
 from django_reactor import Lock, Reactor, interrupt, map_each, ref, step
 from django_reactor.models import Execution
-from django_reactor.storage.scheduling import claims
+from django_reactor.storage.queueing import claims
 from tests.testapp.models import Effect
 from tests.testapp.reactors.worker_sagas import (
     WorkerDispatcher,

@@ -8,7 +8,7 @@ from weakref import WeakSet
 
 from django_reactor.engine.concurrent import fibers
 from django_reactor.engine.concurrent.pools import Pool
-from django_reactor.storage.db import database, outages
+from django_reactor.storage.db import database, transient
 from django_reactor.storage.sessions import desks
 from django_reactor.storage.sessions.desks import Desk
 from django_reactor.storage.sessions.lending import Sessions, Wrapper
@@ -48,7 +48,7 @@ class Borrower(Sessions):
             self._wrappers.remove(wrapper)
 
     def loss_check(self) -> Callable[[BaseException], bool]:
-        return lambda error: self._lost_a_connection and outages.may_be_a_disconnection(error)
+        return lambda error: self._lost_a_connection and transient.may_be_a_disconnection(error)
 
     def on_this_thread(self, function: Callable[[], T], granted: Desk | None = None) -> T:
         """A desk that it has afterwards is its own until `give_back`."""

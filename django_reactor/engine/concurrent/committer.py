@@ -1,4 +1,4 @@
-"""Gathers the commits of the fibers that are waiting for one, and sends them as a group."""
+"""Gathers the commits of the fibers that are waiting for one, and sends them as a group commit."""
 
 import logging
 from collections import deque
@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from django_reactor.engine.concurrent import fibers
 from django_reactor.storage.db import database
-from django_reactor.storage.journal import groups
+from django_reactor.storage.journal import group_commits
 from django_reactor.storage.journal.commits import Commit, Writer
 
 logger = logging.getLogger("django_reactor")
@@ -48,7 +48,7 @@ class Committer:
         wake, wait = fibers.waiter()
         for tries, _ in enumerate(self._scheduler.pauses(), 1):
             self._ready.append(_Member(writer, commit, size, wake))
-            answer: groups.Answer | type[SendAlone] = wait()
+            answer: group_commits.Answer | type[SendAlone] = wait()
             if answer is None or isinstance(answer, int):
                 return answer
             if answer is SendAlone or (commit.elements and tries == _MOST_TRIES_WITH_ELEMENTS):
@@ -60,7 +60,7 @@ class Committer:
         if not (members := self._gather()):
             return
         try:
-            answers = groups.write([(member.writer, member.commit) for member in members])
+            answers = group_commits.write([(member.writer, member.commit) for member in members])
         except Exception as error:
             # It may be the fault of one member's value, or the answer may have been lost.
             self._report(error)

@@ -23,9 +23,9 @@ from django_reactor.engine.concurrent.watch import Display, Watch
 from django_reactor.engine.runtime import Needs, NoRoom, WorkerRuntime
 from django_reactor.state.answers import Wait
 from django_reactor.storage.db import database
-from django_reactor.storage.journal import groups
+from django_reactor.storage.journal import group_commits
 from django_reactor.storage.journal.commits import Commit, Writer
-from django_reactor.storage.scheduling import announcements
+from django_reactor.storage.queueing import announcements
 
 if TYPE_CHECKING:
     from django_reactor.models import Execution
@@ -204,7 +204,7 @@ class ConcurrentRuntime(WorkerRuntime):
         execution, had_to_wait = self._execution, False
         with suppress(*database.TRANSIENT):
             for _ in self.household.scheduler.pauses():
-                if self.stopping or not groups.are_busy({execution.id, execution.run_id}):
+                if self.stopping or not group_commits.are_busy({execution.id, execution.run_id}):
                     break
                 had_to_wait = True
         return had_to_wait

@@ -16,7 +16,7 @@ from django_reactor.state.record import Record
 from django_reactor.storage.db import clock
 from django_reactor.storage.db.chunks import chunks
 from django_reactor.storage.db.lifeline import Lifeline
-from django_reactor.storage.scheduling import requests
+from django_reactor.storage.queueing import requests
 
 logger = logging.getLogger("django_reactor")
 

@@ -12,7 +12,7 @@ from uuid import UUID
 from django_reactor import codec
 from django_reactor.codec.failures import readable
 from django_reactor.state.record import Record
-from django_reactor.storage.db import database, outages
+from django_reactor.storage.db import database, transient
 from django_reactor.storage.db.lifeline import Lifeline
 from django_reactor.storage.journal.journal import Journal
 from django_reactor.storage.reports import reports
@@ -110,7 +110,7 @@ class _Scribe:
                 with lifeline.in_use():
                     reports.write(batch)
             except Exception as error:
-                will_pass = isinstance(error, database.TRANSIENT) and outages.will_pass(error)
+                will_pass = isinstance(error, database.TRANSIENT) and transient.will_pass(error)
                 # On SQLite an atomic step keeps everyone else from writing.
                 if not failing and not (will_pass and lifeline.database.vendor == "sqlite"):
                     logger.warning("Could not write the progress of steps: %r", error)

@@ -22,7 +22,7 @@ from django_reactor.state.setup import LaneSetup
 from django_reactor.statuses import ElementStatus, Request, Status
 from django_reactor.storage.maps import lanes, maps
 from django_reactor.storage.maps.maps import Element
-from django_reactor.storage.scheduling import claims, requests
+from django_reactor.storage.queueing import claims, requests
 
 if TYPE_CHECKING:
     from django_reactor.models import Execution

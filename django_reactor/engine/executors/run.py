@@ -32,8 +32,8 @@ from django_reactor.statuses import AT_REST, Request, Status
 from django_reactor.storage.journal import records
 from django_reactor.storage.limits import holds
 from django_reactor.storage.maps import failed_maps, lanes
+from django_reactor.storage.queueing import requests
 from django_reactor.storage.runs import failed_hooks
-from django_reactor.storage.scheduling import requests
 
 if TYPE_CHECKING:
     from django_reactor.models import Execution

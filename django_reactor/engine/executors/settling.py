@@ -26,8 +26,8 @@ from django_reactor.storage.journal.batch import Shortcut
 from django_reactor.storage.journal.free_keys import Swap
 from django_reactor.storage.journal.journal import Journal
 from django_reactor.storage.limits import holds
+from django_reactor.storage.queueing import requests
 from django_reactor.storage.runs import failed_hooks
-from django_reactor.storage.scheduling import requests
 
 if TYPE_CHECKING:
     from django_reactor.models import Execution

@@ -18,7 +18,7 @@ from django_reactor.storage.journal.journal import Journal
 from django_reactor.storage.limits import grants, holds, strands
 from django_reactor.storage.limits.holders import Holder
 from django_reactor.storage.limits.waits import Waiter, Waits
-from django_reactor.storage.scheduling import requests
+from django_reactor.storage.queueing import requests
 
 if TYPE_CHECKING:
     from django_reactor.models import Execution, Hold

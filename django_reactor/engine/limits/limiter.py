@@ -29,7 +29,7 @@ from django_reactor.storage.journal.free_keys import Swap
 from django_reactor.storage.limits import grants, holds, rate_waiters
 from django_reactor.storage.limits.holders import Demand, Holder
 from django_reactor.storage.limits.holds import KEYS
-from django_reactor.storage.scheduling import requests
+from django_reactor.storage.queueing import requests
 
 if TYPE_CHECKING:
     from django_reactor.models import Hold

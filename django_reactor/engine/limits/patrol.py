@@ -23,7 +23,7 @@ from django_reactor.statuses import Request, Status
 from django_reactor.storage.db import database
 from django_reactor.storage.limits import contention, grants, holds, rate_waiters
 from django_reactor.storage.limits.holders import Holder
-from django_reactor.storage.scheduling import requests
+from django_reactor.storage.queueing import requests
 
 if TYPE_CHECKING:
     from django_reactor.models import Hold

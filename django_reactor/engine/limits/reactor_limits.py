@@ -24,7 +24,7 @@ from django_reactor.statuses import Request, Status
 from django_reactor.storage.limits import grants, holds, strands
 from django_reactor.storage.limits.holds import KEYS
 from django_reactor.storage.maps import lanes
-from django_reactor.storage.scheduling import requests
+from django_reactor.storage.queueing import requests
 
 Walk = Callable[[Scope], Answer]
 

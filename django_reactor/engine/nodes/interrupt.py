@@ -14,7 +14,7 @@ from django_reactor.state.record import Record
 from django_reactor.statuses import Status, StepStatus
 from django_reactor.storage.interrupts import interrupts
 from django_reactor.storage.interrupts.expectations import Expected
-from django_reactor.storage.scheduling import requests
+from django_reactor.storage.queueing import requests
 
 
 class InterruptNode(Node[InterruptDefinition], kinds=("interrupt",)):

@@ -12,7 +12,7 @@ from django_reactor.definition.constructs.units import (
     unit_plan,
 )
 from django_reactor.definition.plan import Construct, Plan
-from django_reactor.engine import deadlines, places, run_rows
+from django_reactor.engine import deadlines, queueing, run_rows
 from django_reactor.engine.correlation import expecting, foresight
 from django_reactor.engine.node import Node
 from django_reactor.engine.nodes.compose import valid_inputs
@@ -74,7 +74,7 @@ class AsyncStepNode(_UnitNode[AsyncStepDefinition], kinds=("async_step",)):
         compute_arguments(scope, step)
         results = {name: large.ready(tree) for name, tree in scope.results.items()}
         setup = UnitSetup(step.name, scope.history(step.name).arguments, results, scope.index)
-        place = places.inherited(scope.executor.execution, scope.plan)
+        place = queueing.inherited(scope.executor.execution, scope.plan)
         plan = unit_plan(scope.plan, step.name)
         return self.start(scope, plan, scope.inputs, setup=setup.dumps(), **place)
 
@@ -83,7 +83,7 @@ class AsyncReactorNode(_UnitNode[AsyncReactorDefinition], kinds=("async_reactor"
     def run(self, scope: Scope) -> Answer:
         child = self.step.child
         inputs = valid_inputs(scope, child)
-        place = places.of_async_reactor(scope.executor, child.plan, inputs)
+        place = queueing.of_async_reactor(scope.executor, child.plan, inputs)
         if child.plan.meta.about:
             place["declared"] = scope.executor.host(partial(about.declared, child.plan, inputs))
         return self.start(scope, child.plan, inputs, **place)

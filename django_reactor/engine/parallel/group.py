@@ -6,7 +6,7 @@ from greenlet import getcurrent
 
 from django_reactor.definition import paths
 from django_reactor.definition.groups import Group
-from django_reactor.engine import stopping
+from django_reactor.engine import lane_stops
 from django_reactor.engine.executor import Asked
 from django_reactor.engine.moments import earliest
 from django_reactor.engine.node import Node, of_step
@@ -94,7 +94,7 @@ class _Siblings:
         else:
             self.turns.executor.foresee(answer, path)
         if len(self._running) > 1:
-            stopping.lanes_going_forward(scope)
+            lane_stops.going_forward(scope)
 
     def _launch(self) -> None:
         scope, turns = self._scope, self.turns

@@ -25,8 +25,8 @@ from django.db.models import FloatField, Func, Model
 from django_reactor import internals
 from django_reactor.conf import config
 from django_reactor.errors import InsideTransaction
-from django_reactor.storage.db import isolation, outages
-from django_reactor.storage.db.outages import TRANSIENT as TRANSIENT
+from django_reactor.storage.db import isolation, transient
+from django_reactor.storage.db.transient import TRANSIENT as TRANSIENT
 
 T = TypeVar("T")
 logger = logging.getLogger("django_reactor")
@@ -232,7 +232,7 @@ def hang_up(driver: Any) -> None:
 
 def lost_connection(database: BaseDatabaseWrapper, error: BaseException, had: object) -> bool:
     """Whether `error` came from losing the driver's connection that `database` `had` before."""
-    if not outages.may_be_a_disconnection(error):
+    if not transient.may_be_a_disconnection(error):
         return False
     if had is None:
         return database.errors_occurred and is_broken(database)
@@ -264,8 +264,8 @@ def persistently(attempt: Callable[[], T], patience: float, *, is_ours: bool = T
         try:
             return attempt()
         except (*TRANSIENT, InternalError, ProgrammingError) as error:
-            database, will_pass = connection(), outages.will_pass(error)
-            limit = max(patience, _CONFLICT_PATIENCE) if outages.is_conflict(error) else patience
+            database, will_pass = connection(), transient.will_pass(error)
+            limit = max(patience, _CONFLICT_PATIENCE) if transient.is_conflict(error) else patience
             is_late = began and time.monotonic() > began + limit
             if database.in_atomic_block or (is_late if will_pass else began or not is_ours):
                 raise

@@ -14,7 +14,7 @@ from django_reactor.errors import InvalidState
 from django_reactor.storage.db import lookups, tables
 from django_reactor.storage.db.digests import digest
 from django_reactor.storage.db.lookups import Rows
-from django_reactor.storage.scheduling import requests
+from django_reactor.storage.queueing import requests
 
 if TYPE_CHECKING:
     from django_reactor.models import Interrupt

@@ -16,8 +16,8 @@ from django_reactor.storage.interrupts import expectations
 from django_reactor.storage.journal import commits, records, references
 from django_reactor.storage.journal.batch import Batch, Shortcut
 from django_reactor.storage.journal.free_keys import Swap
-from django_reactor.storage.scheduling import announcements
-from django_reactor.storage.scheduling.leases import NO_LEASE, RESCUE_JUMP, Lease, heartbeat
+from django_reactor.storage.queueing import announcements
+from django_reactor.storage.queueing.leases import NO_LEASE, RESCUE_JUMP, Lease, heartbeat
 
 if TYPE_CHECKING:
     from django_reactor.models import Execution

@@ -19,7 +19,7 @@ from django_reactor.storage.db.lookups import Rows
 from django_reactor.storage.limits import strands
 from django_reactor.storage.limits.holders import Demand, Holder
 from django_reactor.storage.maps import maps
-from django_reactor.storage.scheduling import requests
+from django_reactor.storage.queueing import requests
 
 if TYPE_CHECKING:
     from django_reactor.models import Hold

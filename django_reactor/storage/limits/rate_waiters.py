@@ -11,7 +11,7 @@ from django_reactor.storage.db import database, digests
 from django_reactor.storage.db.sql import FromNow
 from django_reactor.storage.limits import grants
 from django_reactor.storage.limits.holders import Holder
-from django_reactor.storage.scheduling import requests
+from django_reactor.storage.queueing import requests
 
 
 def name_of(place: Holder) -> str:

@@ -15,7 +15,7 @@ from django_reactor.storage.db.database import NEVER, Now
 from django_reactor.storage.db.lookups import Rows
 from django_reactor.storage.db.sql import FromNow
 from django_reactor.storage.maps import maps
-from django_reactor.storage.scheduling import announcements, free_rows, requests, tracks
+from django_reactor.storage.queueing import announcements, free_rows, requests, tracks
 
 if TYPE_CHECKING:
     from django_reactor.models import ElementOutcome, Execution, Map

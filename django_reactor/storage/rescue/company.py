@@ -9,9 +9,9 @@ from django.db.models import Count, Max, QuerySet
 from django_reactor.conf import config
 from django_reactor.storage.db import tables
 from django_reactor.storage.db.database import Now, write_transaction
+from django_reactor.storage.queueing.leases import Lease, Pair
 from django_reactor.storage.rescue.orphans import BATCH, Orphan
 from django_reactor.storage.rescue.revocation import MAX_CRASHES
-from django_reactor.storage.scheduling.leases import Lease, Pair
 
 if TYPE_CHECKING:
     from django_reactor.models import Execution

@@ -13,9 +13,9 @@ from django_reactor.storage.db import tables
 from django_reactor.storage.db.database import write_transaction
 from django_reactor.storage.db.digests import digest
 from django_reactor.storage.limits import holds
+from django_reactor.storage.queueing.leases import Lease
 from django_reactor.storage.rescue import revocation
 from django_reactor.storage.rescue.revocation import MAX_CRASHES, Loss
-from django_reactor.storage.scheduling.leases import Lease
 
 if TYPE_CHECKING:
     from django_reactor.models import Execution

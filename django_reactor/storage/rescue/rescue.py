@@ -14,11 +14,11 @@ from django_reactor.storage.db import tables
 from django_reactor.storage.db.chunks import chunks
 from django_reactor.storage.db.database import Now, connection, transact
 from django_reactor.storage.limits import holds
+from django_reactor.storage.queueing import requests
+from django_reactor.storage.queueing.leases import Lease, beat_interval, renewable
 from django_reactor.storage.rescue import revocation
 from django_reactor.storage.rescue.company import Company
 from django_reactor.storage.rescue.orphans import BATCH, Orphan, take
-from django_reactor.storage.scheduling import requests
-from django_reactor.storage.scheduling.leases import Lease, beat_interval, renewable
 
 if TYPE_CHECKING:
     from django_reactor.models import Execution

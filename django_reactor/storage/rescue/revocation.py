@@ -19,8 +19,8 @@ from django_reactor.storage.db.database import connection
 from django_reactor.storage.limits import holds
 from django_reactor.storage.limits.holders import Holder
 from django_reactor.storage.maps import lanes
-from django_reactor.storage.scheduling import announcements, requests
-from django_reactor.storage.scheduling.leases import NO_LEASE, RESCUE_JUMP
+from django_reactor.storage.queueing import announcements, requests
+from django_reactor.storage.queueing.leases import NO_LEASE, RESCUE_JUMP
 
 if TYPE_CHECKING:
     from django_reactor.models import Execution

@@ -18,8 +18,8 @@ from django_reactor.storage.interrupts import expectations
 from django_reactor.storage.journal import references
 from django_reactor.storage.limits import grants
 from django_reactor.storage.limits.holders import Demand
+from django_reactor.storage.queueing import announcements
 from django_reactor.storage.runs import bulk_rows
-from django_reactor.storage.scheduling import announcements
 
 if TYPE_CHECKING:
     from django_reactor.models import Execution

@@ -14,7 +14,7 @@ from django_reactor.storage.journal import commits, references
 from django_reactor.storage.journal.journal import KeyTaken
 from django_reactor.storage.limits import holds
 from django_reactor.storage.limits.holders import Demand, Holder
-from django_reactor.storage.scheduling import announcements
+from django_reactor.storage.queueing import announcements
 
 if TYPE_CHECKING:
     from django_reactor.models import Execution

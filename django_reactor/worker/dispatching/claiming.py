@@ -14,7 +14,7 @@ from django_reactor.engine.runtime import Needs
 from django_reactor.models import Execution
 from django_reactor.notifiers.base import Turns
 from django_reactor.state.history import RUN
-from django_reactor.storage.scheduling import claims
+from django_reactor.storage.queueing import claims
 from django_reactor.surroundings import propagators
 from django_reactor.worker.dispatching import stream
 from django_reactor.worker.dispatching.quarantine import Quarantine

@@ -19,8 +19,8 @@ from django_reactor.engine.concurrent.seats import GuestSeat
 from django_reactor.models import Execution
 from django_reactor.storage.db.health import Health
 from django_reactor.storage.db.lifeline import Lifeline
-from django_reactor.storage.scheduling import announcements
-from django_reactor.storage.scheduling.leases import Lease, heartbeat
+from django_reactor.storage.queueing import announcements
+from django_reactor.storage.queueing.leases import Lease, heartbeat
 from django_reactor.worker.activity import Board, Slot
 from django_reactor.worker.dispatching.claiming import Claimer
 from django_reactor.worker.dispatching.quarantine import ALONE_AFTER

@@ -10,8 +10,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from django_reactor.conf import config
+from django_reactor.storage.queueing.leases import Pair
 from django_reactor.storage.rescue.orphans import Orphan
-from django_reactor.storage.scheduling.leases import Pair
 from django_reactor.worker.activity import Activity
 from django_reactor.worker.options import WorkerOptions
 from django_reactor.worker.supervision import forking

@@ -14,9 +14,9 @@ from django.utils import autoreload
 from django_reactor.conf import config
 from django_reactor.storage import workers
 from django_reactor.storage.db.lifeline import Lifeline
+from django_reactor.storage.queueing import leases
 from django_reactor.storage.rescue import rescue
 from django_reactor.storage.rescue.orphans import Orphan
-from django_reactor.storage.scheduling import leases
 from django_reactor.worker.activity import Activity
 from django_reactor.worker.options import WorkerOptions
 from django_reactor.worker.process import WorkerProcess

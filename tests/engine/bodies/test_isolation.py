@@ -13,9 +13,9 @@ from django.db.models import F
 from django_reactor import Halt, Lock, OrderedLock, Period, Reactor, Run, step
 from django_reactor.models import Execution, Hold
 from django_reactor.storage.journal.journal import Journal
+from django_reactor.storage.queueing.leases import Lease
 from django_reactor.storage.rescue import rescue
 from django_reactor.storage.rescue.orphans import Orphan
-from django_reactor.storage.scheduling.leases import Lease
 from django_reactor.testing import drain
 from tests.testapp.models import Account, Effect
 

@@ -9,7 +9,7 @@ from django_reactor.engine.execute import execute_on_worker
 from django_reactor.engine.limits.patrol import Patrol
 from django_reactor.models import Execution
 from django_reactor.storage.db.database import Now
-from django_reactor.storage.scheduling import claims
+from django_reactor.storage.queueing import claims
 from django_reactor.testing import fast_forward
 from tests.engine.limits.places import limited, logged
 from tests.support.costs import counting

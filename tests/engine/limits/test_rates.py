@@ -7,7 +7,7 @@ from django_reactor import RateLimit, Retry
 from django_reactor.engine.execute import execute_on_worker
 from django_reactor.models import Execution
 from django_reactor.storage.db.database import Now
-from django_reactor.storage.scheduling import claims
+from django_reactor.storage.queueing import claims
 from tests.engine.limits.places import drained, everywhere, in_a_caller, limited, logged
 
 #: Within a test's transaction, rate limits would count in memory and not in Redis.

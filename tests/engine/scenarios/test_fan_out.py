@@ -13,7 +13,7 @@ import pytest
 from django_reactor.engine.execute import execute_on_worker
 from django_reactor.engine.executors import pacing
 from django_reactor.models import Execution
-from django_reactor.storage.scheduling import claims
+from django_reactor.storage.queueing import claims
 from tests.engine.scenarios.modes import assert_did, did, element_statuses, outstanding, paths
 from tests.testapp.models import Effect
 from tests.testapp.reactors import scenarios as s

@@ -11,7 +11,7 @@ from django_reactor.engine.concurrent.household import Household
 from django_reactor.engine.concurrent.pools import Pool
 from django_reactor.engine.concurrent.runtime import ConcurrentRuntime
 from django_reactor.engine.execute import execute_with
-from django_reactor.storage.journal.groups import write
+from django_reactor.storage.journal.group_commits import write
 from django_reactor.storage.sessions.desks import Desk
 from django_reactor.worker.activity import Board
 from tests.guarantees.simulator.wire import Interrupted, Killed
@@ -66,7 +66,7 @@ class Crowd:
             elif random.random() < 0.7:
                 household.scheduler.run_ready(0)
             else:
-                with patch.object(committer.groups, "write", self._write):
+                with patch.object(committer.group_commits, "write", self._write):
                     household.committer.send()
         household.scheduler.dismiss()
 

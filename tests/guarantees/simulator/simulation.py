@@ -26,8 +26,8 @@ from django_reactor.engine.parallel import turns
 from django_reactor.models import Execution, Interrupt, StepRecord
 from django_reactor.notifiers.polling import PollingNotifier
 from django_reactor.storage.db.database import Now
+from django_reactor.storage.queueing import claims
 from django_reactor.storage.rescue import rescue
-from django_reactor.storage.scheduling import claims
 from django_reactor.testing import fast_forward
 from tests.guarantees.simulator.building import INTERRUPT_TIMEOUT, RETRY_DELAY, World
 from tests.guarantees.simulator.crews import crew_in

@@ -4,7 +4,7 @@ import threading
 
 from django_reactor import Lock, Period, Run, sleep, step
 from django_reactor.engine.execute import execute_on_worker
-from django_reactor.storage.scheduling import claims
+from django_reactor.storage.queueing import claims
 from tests.testapp.reactors.scenario_script import Act, chain
 
 

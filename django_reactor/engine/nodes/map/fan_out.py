@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 from django_reactor import codec
 from django_reactor.codec import failures
 from django_reactor.definition.constructs.map import MapDefinition
-from django_reactor.engine import places
+from django_reactor.engine import queueing
 from django_reactor.engine.moments import earliest
 from django_reactor.engine.scope import Scope, blocked_by
 from django_reactor.state.answers import DONE, LANES_STOPPING, Answer, Failed, Halted, Wait
@@ -14,7 +14,7 @@ from django_reactor.statuses import Request, Status
 from django_reactor.storage.db import tables
 from django_reactor.storage.limits import grants, holds
 from django_reactor.storage.maps import failed_maps, lanes, maps
-from django_reactor.storage.scheduling import requests
+from django_reactor.storage.queueing import requests
 
 if TYPE_CHECKING:
     from django_reactor.models import Execution, Map
@@ -121,5 +121,5 @@ class FanOut:
             parent_element_id=scope.element_id,
             inputs=codec.dumps(scope.history(self.step.name).arguments),
             setup=setup.dumps(),
-            **places.inherited(execution, self.step.child.plan),
+            **queueing.inherited(execution, self.step.child.plan),
         )

@@ -18,7 +18,7 @@ from django_reactor.storage.db import tables
 from django_reactor.storage.interrupts import expectations
 from django_reactor.storage.maps import maps
 from django_reactor.storage.maps.results import MapResults
-from django_reactor.storage.scheduling import announcements
+from django_reactor.storage.queueing import announcements
 
 if TYPE_CHECKING:
     from django_reactor.models import Map

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from django_reactor.engine.bodies.raised import Raised
 from django_reactor.engine.executor import Executor, passes_through
 from django_reactor.errors import ReactorError
-from django_reactor.storage.db import database, outages
+from django_reactor.storage.db import database, transient
 from django_reactor.storage.journal.journal import Seal
 from django_reactor.storage.sessions.spanning import Span
 
@@ -55,7 +55,7 @@ class AtomicCall:
             span.check()
         except BaseException as error:
             lost = database.lost_connection(own, error, had)
-            may_pass = lost or outages.is_conflict(error)
+            may_pass = lost or transient.is_conflict(error)
             if passes_through(error, self._action) or (
                 may_pass and self._calls < (MAX_LOST_CONNECTIONS if lost else _MAX_CONFLICTS)
             ):

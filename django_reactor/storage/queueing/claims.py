@@ -11,8 +11,8 @@ from django_reactor.notifiers.base import Turns
 from django_reactor.statuses import Kind
 from django_reactor.storage.db import sql, tables
 from django_reactor.storage.db.database import CLOCK, Now, connection
-from django_reactor.storage.scheduling import announcements, free_rows, lineup, tracks
-from django_reactor.storage.scheduling.leases import new_lease
+from django_reactor.storage.queueing import announcements, free_rows, lineup, tracks
+from django_reactor.storage.queueing.leases import new_lease
 
 if TYPE_CHECKING:
     from django_reactor.models import Execution

@@ -6,8 +6,8 @@ from collections.abc import Callable, Collection
 from functools import partial
 
 from django_reactor.notifiers.base import Turns
-from django_reactor.storage.scheduling import tracks
-from django_reactor.storage.scheduling.tracks import LEVEL, Entry
+from django_reactor.storage.queueing import tracks
+from django_reactor.storage.queueing.tracks import LEVEL, Entry
 
 #: One look goes no further round the keys than this many reads take it. The next goes on.
 _MOST_READS = 8

@@ -11,7 +11,7 @@ from django_reactor.definition.plan import Plan
 from django_reactor.definition.sources import Reader
 from django_reactor.engine.executor import Executor
 from django_reactor.errors import InputError
-from django_reactor.storage.scheduling import tracks
+from django_reactor.storage.queueing import tracks
 
 if TYPE_CHECKING:
     from django_reactor.models import Execution

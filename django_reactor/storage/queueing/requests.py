@@ -14,7 +14,7 @@ from django_reactor.statuses import FINISHED, Request, Status
 from django_reactor.storage.db import sql, tables
 from django_reactor.storage.db.database import CLOCK, Now, connection
 from django_reactor.storage.db.lookups import Rows
-from django_reactor.storage.scheduling import announcements
+from django_reactor.storage.queueing import announcements
 
 if TYPE_CHECKING:
     from django_reactor.models import Execution, Map

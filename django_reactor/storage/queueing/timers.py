@@ -7,7 +7,7 @@ from django.db.models import Q
 from django_reactor.statuses import StepStatus
 from django_reactor.storage.db import database, tables
 from django_reactor.storage.db.chunks import chunks
-from django_reactor.storage.scheduling import requests
+from django_reactor.storage.queueing import requests
 
 #: The timeout of an interrupt, or of a wait for a limit, is not one of these.
 _TIMERS = Q(status__in=(StepStatus.SNOOZED, StepStatus.FAILED)) | (

@@ -14,7 +14,7 @@ from uuid import UUID
 from django_reactor.definition.queueing import HIGHEST, LOWEST
 from django_reactor.storage.db import sql, tables
 from django_reactor.storage.db.database import CLOCK, connection
-from django_reactor.storage.scheduling import free_rows
+from django_reactor.storage.queueing import free_rows
 
 #: Those with no priority and no key never leave this one, due or not.
 PLAIN = 0
