@@ -61,7 +61,7 @@ def causes(visit: Visit) -> dict[str, Any]:
     return {"groups": shown, "more": len(groups) - len(shown), "is_partial": is_partial}
 
 
-def _cause(group: outages.Group, count: int) -> dict[str, Any]:
+def _cause(group: outages.Outage, count: int) -> dict[str, Any]:
     is_hook = group.state == words.ROLLBACK_FAILED
     query = {"rollback": "failed"} if is_hook else {"status": group.state}
     query |= {"reactor": group.reactor, "units": "yes"}

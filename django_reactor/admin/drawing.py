@@ -187,7 +187,7 @@ def bar(progress: Progress) -> Bar:
 
 
 @dataclass(frozen=True, slots=True)
-class Span:
+class TimelineBar:
     event: TimelineRow
     path: SafeString
     badge: SafeString
@@ -196,7 +196,7 @@ class Span:
     width: str
 
 
-def spans(events: list[TimelineRow]) -> list[Span]:
+def spans(events: list[TimelineRow]) -> list[TimelineBar]:
     """Time in which nothing ran is cut out, or a day's pause would flatten every bar."""
     offsets, busy, covered_until = [], 0.0, None
     for event in events:
@@ -207,7 +207,7 @@ def spans(events: list[TimelineRow]) -> list[Span]:
             busy, covered_until = busy + extra, covered_until + extra
     scale = 0.99 / (busy or 1)
     return [
-        Span(
+        TimelineBar(
             event,
             markup.path(event.path),
             markup.badge(event.status),

@@ -20,7 +20,7 @@ from django.utils.translation import gettext as _
 from django_reactor.admin import markup, staffing
 from django_reactor.admin.visit import Visit
 from django_reactor.client import schedules
-from django_reactor.client.schedules import Listing
+from django_reactor.client.schedules import ScheduleListing
 from django_reactor.conf import config
 from django_reactor.definition.timetable import Entry
 from django_reactor.errors import InvalidState
@@ -103,7 +103,7 @@ class ScheduleAdmin(_ModelAdmin):
         return visit
 
 
-def _row(listing: Listing) -> dict[str, Any]:
+def _row(listing: ScheduleListing) -> dict[str, Any]:
     run = listing.last_run
     return {
         "listing": listing,

@@ -123,16 +123,16 @@ class _Batch:
     @_collecting_seldom()
     def start(self) -> list[Run[Any]]:
         if (on_commit := database.foreign_transaction()) is not None:
-            new = batches.without_repeats(self._newcomers, self._repeats)
-            on_commit(partial(batches.insert, new, self._repeats))
+            new = batches.without_duplicates(self._newcomers, self._on_duplicate)
+            on_commit(partial(batches.insert, new, self._on_duplicate))
         elif self._newcomers:
-            batches.insert(self._newcomers, self._repeats)
+            batches.insert(self._newcomers, self._on_duplicate)
         for digest, first in self._firsts.items():
             if first.in_caller and first.token:  # Its caller may have been killed.
                 self._firsts[digest] = operations.look_at(first.id)
         return [Run._left_by_engine(self._firsts.get(x.key_digest, x)) for x in self._rows]
 
-    def _repeats(self, run: "Execution", first: "Execution") -> None:
+    def _on_duplicate(self, run: "Execution", first: "Execution") -> None:
         for launch in self._launches[run.key_digest]:
             launch.refuse_other_inputs(run, first)
         self._firsts[run.key_digest] = first

@@ -20,7 +20,7 @@ from django_reactor.storage.db import clock, database
 
 
 @dataclass(frozen=True, slots=True)
-class Listing:
+class ScheduleListing:
     """Its times are in the schedule's zone."""
 
     id: UUID
@@ -33,15 +33,15 @@ class Listing:
     last_run: Execution | None
 
 
-def listings() -> list[Listing]:
+def listings() -> list[ScheduleListing]:
     return [listing(entry) for entry in timetable.entries()]
 
 
-def listing(entry: Entry) -> Listing:
+def listing(entry: Entry) -> ScheduleListing:
     state, schedule = schedules.State.read(entry), entry.schedule
     tick, last = math.inf if state.paused else schedule.tick_after(clock.now()), state.latest
     runs = Execution.objects.only("reactor", "status", "rollback_failed")
-    return Listing(
+    return ScheduleListing(
         id=schedules.id_of(entry),
         entry=entry,
         paused=state.paused,

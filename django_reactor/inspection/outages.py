@@ -48,7 +48,7 @@ class Headline(NamedTuple):
 _UNKNOWN = Headline("", "")
 
 
-class Trouble(NamedTuple):
+class Casualty(NamedTuple):
     run_id: UUID
     reactor: str
     status: str
@@ -57,7 +57,7 @@ class Trouble(NamedTuple):
     hooks: list[Headline]
 
 
-class Group(NamedTuple):
+class Outage(NamedTuple):
     #: Aborted, blocked or rollback failed.
     state: str
     reactor: str
@@ -87,38 +87,38 @@ class Survey:
         milliseconds = self._rows[MAX_RUNS][0].int >> 80
         return local_moment(milliseconds // 1000 + 1)
 
-    def troubles(self) -> Iterator[Trouble]:
+    def casualties(self) -> Iterator[Casualty]:
         for rows in chunks(self._rows[:MAX_RUNS]):
             hooks = _failed_hooks([row[0] for row in rows if row[3]])
             for run_id, reactor, status, _, head in rows:
-                yield Trouble(run_id, reactor, status, _headline(head), hooks.get(run_id, []))
+                yield Casualty(run_id, reactor, status, _headline(head), hooks.get(run_id, []))
 
     def caused_by(self, step: str, exception: str) -> Listing:
         """Those in which the run, or a hook, failed at or within that step with that class."""
         step, exception = paths.without_indexes(step), exception.rpartition(".")[2]
         ids = [
-            trouble.run_id
-            for trouble in self.troubles()
-            if any(x.matches(step, exception) for x in self._causes(trouble))
+            casualty.run_id
+            for casualty in self.casualties()
+            if any(x.matches(step, exception) for x in self._causes(casualty))
         ]
         return Listing(self.among.base).picked(Q(id__in=ids))
 
-    def _causes(self, trouble: Trouble) -> list[Headline]:
+    def _causes(self, casualty: Casualty) -> list[Headline]:
         """Among runs that need a person for one reason, only that one counts."""
         if self.among.has_failed_hooks:
-            return trouble.hooks or [_UNKNOWN]
+            return casualty.hooks or [_UNKNOWN]
         is_stuck = self.among.statuses and self.among.statuses.issubset(STUCK)
-        return [trouble.own] if is_stuck else [trouble.own, *trouble.hooks]
+        return [casualty.own] if is_stuck else [casualty.own, *casualty.hooks]
 
 
-def needing_a_person(runs: Listing) -> tuple[list[tuple[Group, int]], bool]:
+def needing_a_person(runs: Listing) -> tuple[list[tuple[Outage, int]], bool]:
     """The largest group first, and whether there are more runs than were counted."""
     stuck = Survey(runs.with_status(STUCK))
     unclean = Survey(runs.with_failed_hooks())
-    groups = Counter(Group(x.status, x.reactor, *x.own) for x in stuck.troubles())
+    groups = Counter(Outage(x.status, x.reactor, *x.own) for x in stuck.casualties())
     groups.update(
-        Group(words.ROLLBACK_FAILED, x.reactor, *hook)
-        for x in unclean.troubles()
+        Outage(words.ROLLBACK_FAILED, x.reactor, *hook)
+        for x in unclean.casualties()
         for hook in x.hooks or [_UNKNOWN]
     )
     return groups.most_common(), bool(stuck.cut_off_at or unclean.cut_off_at)

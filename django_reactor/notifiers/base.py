@@ -29,7 +29,7 @@ class Listener(Protocol):
         """Return within `seconds`, and soon in any case, as not every change is notified."""
 
 
-class Turns:
+class TrackTurns:
     """For each priority's level, the track whose turn it was last. It may be forgotten."""
 
     def __init__(self) -> None:
@@ -65,16 +65,16 @@ class Notifier(ABC):
     def is_losing_hints(self) -> bool:
         """Whether workers may not have heard of what is due, and should look for themselves."""
 
-    def turns(self) -> Turns:
+    def turns(self) -> TrackTurns:
         """For one job of a stock RQ worker, whose process remembers nothing of the job before."""
-        return Turns()
+        return TrackTurns()
 
     def consumers(self) -> Sequence[Consumer]:
         """The workers that are known to be taking the queue's hints."""
         return ()
 
 
-class Waiter(NamedTuple):
+class RateWaiter(NamedTuple):
     """One that stands in line if a rate limit refuses it."""
 
     name: str
@@ -82,7 +82,7 @@ class Waiter(NamedTuple):
     polls: bool
 
 
-class Refusal(NamedTuple):
+class RateRefusal(NamedTuple):
     key: str
     #: Seconds until it should ask again, unless it is called sooner.
     delay: float
@@ -106,12 +106,12 @@ class RateCounters(ABC):
         worth asking again.
         """
 
-    def take_turn(self, rates: Rates, waiter: Waiter, call: Call) -> Refusal | None:
+    def take_turn(self, rates: Rates, waiter: RateWaiter, call: Call) -> RateRefusal | None:
         """The same, but a waiter that is refused keeps a place, and none may overtake it."""
-        refusals = [Refusal(key, delay, delay) for key, delay in self.acquire(rates).items()]
+        refusals = [RateRefusal(key, delay, delay) for key, delay in self.acquire(rates).items()]
         return max(refusals, key=lambda refusal: refusal.delay, default=None)
 
-    def leave(self, rates: Rates, waiter: Waiter, call: Call) -> None:  # noqa: B027
+    def leave(self, rates: Rates, waiter: RateWaiter, call: Call) -> None:  # noqa: B027
         """Give up a place."""
 
     def tend(self, call: Call) -> Iterator[None]:

@@ -50,7 +50,7 @@ def private_client(source: Redis | RedisCluster, **address: object) -> Redis:
     return Redis(connection_pool=ConnectionPool(pool.connection_class, sys.maxsize, **options))
 
 
-class Link(Generic[C]):
+class RedisLink(Generic[C]):
     """Runs Redis commands, and leaves Redis alone for a moment after one has failed.
 
     A server that refuses them, being full, read-only or strict, is as good as down.

@@ -18,8 +18,8 @@ from redis import Redis, RedisCluster, RedisError
 from redis.exceptions import ClusterCrossSlotError, MovedError
 
 from django_reactor.notifiers import rate_scripts
-from django_reactor.notifiers.base import Call, RateCounters, Rates, Refusal, Waiter
-from django_reactor.notifiers.link import Link, private_client
+from django_reactor.notifiers.base import Call, RateCounters, RateRefusal, Rates, RateWaiter
+from django_reactor.notifiers.link import RedisLink, private_client
 
 #: A cluster puts keys that share a part in braces in one slot.
 _ONE_SLOT = "{django_reactor}"
@@ -40,7 +40,9 @@ class RedisCounters(RateCounters):
     def __init__(self, alias: str) -> None:
         self._alias = alias
         consequence = "Every run at a RateLimit waits until Redis takes writes and allows EVAL."
-        self._link = Link(None, f"rate limits (the cache {alias!r})", consequence, logging.ERROR)
+        self._link = RedisLink(
+            None, f"rate limits (the cache {alias!r})", consequence, logging.ERROR
+        )
         #: The client, and what it needs at the end of each key.
         self._place: tuple[Redis | RedisCluster, str] | None = None
 
@@ -48,13 +50,13 @@ class RedisCounters(RateCounters):
         answer = self._visit(_lines(rates), start=secrets.token_hex(8))
         return {key: wait for key, (wait, _) in zip(rates, answer.waits, strict=True) if wait}
 
-    def take_turn(self, rates: Rates, waiter: Waiter, call: Call) -> Refusal | None:
+    def take_turn(self, rates: Rates, waiter: RateWaiter, call: Call) -> RateRefusal | None:
         start = secrets.token_hex(8)
         *_, answer = self._visits(_lines(rates), call, start=start, **waiter._asdict())
         (delay, full_for), key = max(zip(answer.waits, rates, strict=True))
-        return Refusal(key, delay, full_for) if delay else None
+        return RateRefusal(key, delay, full_for) if delay else None
 
-    def leave(self, rates: Rates, waiter: Waiter, call: Call) -> None:
+    def leave(self, rates: Rates, waiter: RateWaiter, call: Call) -> None:
         list(self._visits(_lines(rates), call, {waiter.name: False}))
 
     def tend(self, call: Call) -> Iterator[None]:

@@ -8,14 +8,21 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, cast
 from uuid import UUID
 
-from django_reactor.notifiers.base import MAX_WAITING, Consumer, Listener, Notifier, Turns, Work
+from django_reactor.notifiers.base import (
+    MAX_WAITING,
+    Consumer,
+    Listener,
+    Notifier,
+    TrackTurns,
+    Work,
+)
 from django_reactor.notifiers.polling import PollingListener
 
 if TYPE_CHECKING:
     from redis import Redis
     from rq import Queue
 
-    from django_reactor.notifiers.link import Link
+    from django_reactor.notifiers.link import RedisLink
 
 JOB_FUNCTION = "django_reactor.worker.jobs.carry"
 JOB_PREFIX = "reactor-"
@@ -55,7 +62,7 @@ class RQNotifier(Notifier):
 
     def __init__(self, name: str) -> None:
         self._name = name
-        self._opened: tuple[Queue, Link[Redis]] | None = None
+        self._opened: tuple[Queue, RedisLink[Redis]] | None = None
         #: Until then, by the monotonic clock, the queue is known to hold enough jobs.
         self._crowded_until = 0.0
 
@@ -83,24 +90,24 @@ class RQNotifier(Notifier):
         queue, link = self._open()
         return link.attempt(lambda _: _consumers_of(queue), only_reads=True) or []
 
-    def turns(self) -> Turns:
+    def turns(self) -> TrackTurns:
         return _TurnsInRedis(self, f"django_reactor:turns:{self._name}")
 
     @property
-    def link(self) -> "Link[Redis]":
+    def link(self) -> "RedisLink[Redis]":
         return self._open()[1]
 
-    def _open(self) -> "tuple[Queue, Link[Redis]]":
+    def _open(self) -> "tuple[Queue, RedisLink[Redis]]":
         if self._opened is None:
             import django_rq
 
-            from django_reactor.notifiers.link import Link, private_client
+            from django_reactor.notifiers.link import RedisLink, private_client
 
             client = private_client(django_rq.get_connection(self._name))
             # With `ASYNC: False` RQ would run the job here, inside the caller's commit hook.
             queue = django_rq.get_queue(self._name, connection=client, is_async=True)
             consequence = "No run is lost: workers poll the database."
-            self._opened = queue, Link(client, f"the queue {self._name!r}", consequence)
+            self._opened = queue, RedisLink(client, f"the queue {self._name!r}", consequence)
         return self._opened
 
     def _enqueue(self, queue: "Queue", descriptions: dict[str, str]) -> None:
@@ -125,7 +132,7 @@ class RQNotifier(Notifier):
             queue.enqueue_many(jobs)
 
 
-class _TurnsInRedis(Turns):
+class _TurnsInRedis(TrackTurns):
     """Each level is read once, and written as it changes."""
 
     def __init__(self, notifier: RQNotifier, prefix: str) -> None:

@@ -18,7 +18,7 @@ DONE, UNCLEAN = Ended
 
 
 @dataclass(frozen=True, slots=True)
-class Repeat:
+class Refused:
     """A period or a strict line refused it, so it did not run."""
 
     reason: str
@@ -52,7 +52,7 @@ class Wait:
     queued_since: float | None = None
 
 
-Answer = Ended | Repeat | Failed | Halted | Wait
+Answer = Ended | Refused | Failed | Halted | Wait
 
 FOR_A_WORKER = Wait("a worker", Status.QUEUED, until=0)
 OVERDUE = Wait("its deadline to be applied", until=0)

@@ -57,7 +57,7 @@ class State:
 
 
 @dataclass(frozen=True, slots=True)
-class Outcome:
+class Firing:
     """With neither, the tick was not this caller's to decide."""
 
     started: UUID | None = None
@@ -76,14 +76,14 @@ def enrol(entries: Sequence[Entry]) -> list[float]:
     return [_enrolled(entry, known.get(id_of(entry))) for entry in entries]
 
 
-def fire(entry: Entry, tick: float, start: Callable[[], UUID]) -> Outcome:
+def fire(entry: Entry, tick: float, start: Callable[[], UUID]) -> Firing:
     with _locked(entry) as state:
         if not state.is_open(tick):
-            return Outcome()
+            return Firing()
         _spend(state.own, tick)
         if obstacle := state.obstacle(entry):
-            return Outcome(skipped_for=obstacle)
-        return Outcome(started=_note(state.own, start()))
+            return Firing(skipped_for=obstacle)
+        return Firing(started=_note(state.own, start()))
 
 
 def give_up(entry: Entry, tick: float) -> bool:

@@ -10,7 +10,7 @@ from django_reactor.engine.context import reporter
 from django_reactor.engine.execute import execute_with
 from django_reactor.engine.runtime import WorkerRuntime
 from django_reactor.models import Execution
-from django_reactor.notifiers.base import MAX_WAITING, Turns
+from django_reactor.notifiers.base import MAX_WAITING, TrackTurns
 from django_reactor.storage.db import database
 from django_reactor.storage.db.health import refresh_connections
 from django_reactor.storage.queueing import claims, tracks
@@ -62,7 +62,7 @@ def execute_reporting_crashes(execution: Execution, runtime: WorkerRuntime) -> B
     return None
 
 
-def _claim(queue: str, first: UUID | None, turns: Turns) -> Execution | None:
+def _claim(queue: str, first: UUID | None, turns: TrackTurns) -> Execution | None:
     def claim() -> Execution | None:
         named = claims.claim_out_of_turn(first, queue) if first else None
         return named or next(iter(claims.claim_next(queue, 1, suspects=True, turns=turns)), None)

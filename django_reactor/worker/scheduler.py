@@ -26,7 +26,7 @@ _SOON = 0.01
 _AFTER_AN_OUTAGE, _FIRST_RETRY, _LONGEST_RETRY = 1.0, 10.0, 3600.0
 
 
-class Attempt(threading.Thread):
+class TickAttempt(threading.Thread):
     """A thread for each, since `inputs` is the user's code, and may never return."""
 
     def __init__(self, watch: "_Watch", tick: float, pause: float) -> None:
@@ -93,8 +93,8 @@ class _Watch:
     #: Its ticks up to this have been looked at.
     seen: float
     next_tick: float
-    newest: Attempt | None = None
-    attempts: list[Attempt] = field(default_factory=list)
+    newest: TickAttempt | None = None
+    attempts: list[TickAttempt] = field(default_factory=list)
 
 
 class Scheduler:
@@ -154,11 +154,13 @@ class Scheduler:
         entry, failed, watch.newest = watch.entry, watch.newest, None
         if (tick := entry.schedule.newest_tick(watch.seen, now)) is not None:
             watch.seen, watch.next_tick = tick, entry.schedule.tick_after(tick)
-            self._attempt(watch, Attempt(watch, tick, _FIRST_RETRY))
+            self._attempt(watch, TickAttempt(watch, tick, _FIRST_RETRY))
         elif failed:
-            self._attempt(watch, Attempt(watch, failed.tick, min(2 * failed.pause, _LONGEST_RETRY)))
+            self._attempt(
+                watch, TickAttempt(watch, failed.tick, min(2 * failed.pause, _LONGEST_RETRY))
+            )
 
-    def _attempt(self, watch: _Watch, attempt: Attempt) -> None:
+    def _attempt(self, watch: _Watch, attempt: TickAttempt) -> None:
         entry, tick = watch.entry, attempt.tick
         grace = _ON_TIME if tick > self._began else 0
         if _is_too_old(entry, tick, grace) and not _is_hopeless(entry, tick):
@@ -175,7 +177,7 @@ class Scheduler:
         watch.newest = attempt
         watch.attempts.append(attempt)
 
-    def _younger_than(self, seconds: float) -> list[Attempt]:
+    def _younger_than(self, seconds: float) -> list[TickAttempt]:
         attempts = (attempt for watch in self._watches or () for attempt in watch.attempts)
         return [x for x in attempts if x.is_alive() and time.monotonic() - x.began < seconds]
 

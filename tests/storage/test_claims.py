@@ -9,7 +9,7 @@ from django.db import connection, connections, transaction
 from django_reactor import start_all
 from django_reactor.engine.execute import execute_on_worker
 from django_reactor.models import Execution
-from django_reactor.notifiers.base import Turns
+from django_reactor.notifiers.base import TrackTurns
 from django_reactor.storage.db.database import Now
 from django_reactor.storage.queueing import claims, tracks
 from django_reactor.testing import fast_forward
@@ -32,7 +32,7 @@ def tenants_of(executions):
 @pytest.fixture
 def take():
     """Claims as one worker does, and gives the tenants in order."""
-    turns = Turns()
+    turns = TrackTurns()
 
     def take(limit=1, times=1, suspects=False):
         claimed = (
@@ -145,7 +145,7 @@ def test_a_look_for_certain_reactors_keeps_to_priorities_and_turns():
     bills("a" * 5)
     start_all([QueuedPing(tenant=x) for x in "aaaabbbb"])
     QueuedPing(tenant="z").start(priority=1)
-    turns, name = Turns(), Execution.objects.get(priority=1).reactor
+    turns, name = TrackTurns(), Execution.objects.get(priority=1).reactor
     claimed = [
         claims.claim_first_of("default", [name], 1, within=100, turns=turns) for _ in range(10)
     ]

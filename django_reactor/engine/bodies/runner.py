@@ -20,7 +20,7 @@ from django_reactor.engine.bodies.alarm import Alarm, Overran
 from django_reactor.engine.bodies.raised import Raised
 from django_reactor.engine.bodies.visit import Visit
 from django_reactor.state import causes
-from django_reactor.storage.sessions.cancelling import Deadline, Watchdog
+from django_reactor.storage.sessions.cancelling import Countdown, Watchdog
 from django_reactor.storage.sessions.lending import Sessions
 
 _SHORTEST_LOOK = 0.005
@@ -45,7 +45,7 @@ class Cancellation(threading.Event):
 cancellation: ContextVar[Cancellation | None] = ContextVar("cancellation", default=None)
 
 
-WaitFor = Callable[[Awaitable[Any], Deadline | None], Any]
+WaitFor = Callable[[Awaitable[Any], Countdown | None], Any]
 
 
 def call(
@@ -54,15 +54,15 @@ def call(
     if timeout is None:
         result = _start(function)
         return _see_through(result, None, wait_for) if _is_awaitable(result) else result
-    deadline, alarm = Deadline(timeout), Alarm(timeout, sessions)
+    countdown, alarm = Countdown(timeout), Alarm(timeout, sessions)
     cause: BaseException | None = None
     try:
-        with Watchdog(sessions, deadline, partial(Overran, alarm)):
+        with Watchdog(sessions, countdown, partial(Overran, alarm)):
             result = alarm.call(partial(_start, function))
             if _is_awaitable(result):
-                result = _see_through(result, deadline, wait_for)
+                result = _see_through(result, countdown, wait_for)
         # Where Python cannot interrupt a body, it has overrun all the same.
-        if deadline.left > 0:
+        if countdown.left > 0:
             return result
     except Overran as overran:
         if overran.args and overran.args[0] is not alarm:
@@ -88,11 +88,11 @@ def _is_awaitable(result: object) -> bool:
     return hasattr(type(result), "__await__")
 
 
-def _see_through(body: Awaitable[Any], deadline: Deadline | None, wait_for: WaitFor) -> Any:
-    if deadline:
-        deadline.pause(_STARTING)  # Another body may be blocking the loop.
+def _see_through(body: Awaitable[Any], countdown: Countdown | None, wait_for: WaitFor) -> Any:
+    if countdown:
+        countdown.pause(_STARTING)  # Another body may be blocking the loop.
     try:
-        return wait_for(body, deadline)
+        return wait_for(body, countdown)
     finally:
         if inspect.iscoroutine(body) and inspect.getcoroutinestate(body) == inspect.CORO_CREATED:
             body.close()
@@ -100,31 +100,31 @@ def _see_through(body: Awaitable[Any], deadline: Deadline | None, wait_for: Wait
 
 def wait_for(
     body: Awaitable[Any],
-    deadline: Deadline | None,
-    tell: Callable[[Visit, Deadline | None], None] | None = None,
+    countdown: Countdown | None,
+    tell: Callable[[Visit, Countdown | None], None] | None = None,
 ) -> Any:
     """On this thread, which makes the body's sync calls meanwhile."""
     caller = cancellation.get()
     with offloop.lending_connections():
         if offloop.holds_up_a_loop() or not loop.can_be_shared():
-            return async_to_sync(within, force_new_loop=True)(body, deadline, None)
+            return async_to_sync(within, force_new_loop=True)(body, countdown, None)
         visit = Visit(caller.loop if caller else None)
         if tell:
-            tell(visit, deadline)
-        return visit.wait_for(partial(within, body, deadline, visit))
+            tell(visit, countdown)
+        return visit.wait_for(partial(within, body, countdown, visit))
 
 
-async def within(body: Awaitable[Any], deadline: Deadline | None, visit: Visit | None) -> Any:
+async def within(body: Awaitable[Any], countdown: Countdown | None, visit: Visit | None) -> Any:
     if (caller := cancellation.get()) and (task := asyncio.current_task()):
         caller.bodies.add(task)
         task.add_done_callback(caller.bodies.discard)
-    if deadline:
-        deadline.resume(_STARTING)
-    _refuse_late(deadline)
+    if countdown:
+        countdown.resume(_STARTING)
+    _refuse_late(countdown)
     limit = asyncio.timeout(None)
     try:
         async with limit:
-            with _expiring(limit, deadline) if deadline else nullcontext():
+            with _expiring(limit, countdown) if countdown else nullcontext():
                 result = await body
                 while type(result) is CoroutineType:  # Its author forgot an `await`. It must run.
                     result = await result
@@ -136,31 +136,31 @@ async def within(body: Awaitable[Any], deadline: Deadline | None, visit: Visit |
         if (visit and visit.is_cancelled) or (caller and await _is_cancelled(caller)):
             raise
         raise Raised(error) from None  # The body brought it about itself.
-    _refuse_late(deadline)  # It may have swallowed its cancellation.
+    _refuse_late(countdown)  # It may have swallowed its cancellation.
     return result
 
 
 @contextmanager
-def _expiring(limit: asyncio.Timeout, deadline: Deadline) -> Iterator[None]:
+def _expiring(limit: asyncio.Timeout, countdown: Countdown) -> Iterator[None]:
     running = asyncio.get_running_loop()
     timer: asyncio.TimerHandle
 
     def look() -> None:
         nonlocal timer
-        if (left := deadline.left) > 0:  # Its clock was stopped for a while.
+        if (left := countdown.left) > 0:  # Its clock was stopped for a while.
             timer = running.call_later(max(left, _SHORTEST_LOOK), look)
         else:
             limit.reschedule(running.time())
 
-    timer = running.call_later(deadline.left, look)
+    timer = running.call_later(countdown.left, look)
     try:
         yield
     finally:
         timer.cancel()
 
 
-def _refuse_late(deadline: Deadline | None) -> None:
-    if deadline and deadline.left <= 0:
+def _refuse_late(countdown: Countdown | None) -> None:
+    if countdown and countdown.left <= 0:
         raise Overran
 
 

@@ -32,7 +32,7 @@ class _Member(NamedTuple):
 
 
 class Committer:
-    def __init__(self, scheduler: fibers.Scheduler) -> None:
+    def __init__(self, scheduler: fibers.FiberScheduler) -> None:
         self._scheduler = scheduler
         self._ready: deque[_Member] = deque()
         self._reported: set[type[Exception]] = set()

@@ -12,7 +12,7 @@ SOON = 0.03
 _EXPECTED_FOR = 0.25
 
 
-class Demand:
+class ThreadDemand:
     """Only the engine's thread changes it."""
 
     def __init__(self, threads: Pool[GuestSeat]) -> None:

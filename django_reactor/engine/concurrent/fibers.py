@@ -26,7 +26,7 @@ class Fiber(greenlet):
         self.ready.put((self, value))
 
 
-class Scheduler:
+class FiberScheduler:
     def __init__(self) -> None:
         self._ready: SimpleQueue[tuple[Fiber | None, object]] = SimpleQueue()
         self._idle: list[Fiber] = []

@@ -19,7 +19,7 @@ from django_reactor.engine.concurrent.fibers import Errand
 from django_reactor.engine.concurrent.household import Household
 from django_reactor.engine.concurrent.seats import Seat
 from django_reactor.engine.concurrent.watch import Watch
-from django_reactor.storage.sessions.cancelling import Deadline
+from django_reactor.storage.sessions.cancelling import Countdown
 from django_reactor.storage.sessions.desks import Desk
 
 T = TypeVar("T")
@@ -78,7 +78,7 @@ class Floating(Borrower):
         errand.wait()
         return errand.result()
 
-    def wait_for(self, body: Awaitable[Any], deadline: Deadline | None) -> Any:
+    def wait_for(self, body: Awaitable[Any], countdown: Countdown | None) -> Any:
         """Returns or raises only once the body, and any call that it began, has ended."""
         visit, (wake, wait) = Visit(None, _Door(self._submit)), fibers.waiter()
 
@@ -92,8 +92,8 @@ class Floating(Borrower):
                 self.seconds = time.monotonic() - visit.began
                 wake(None)
 
-        self._watch_on_it.awaits(visit, deadline)
-        visit.start(partial(runner.within, body, deadline, visit), partial(self._close, ended))
+        self._watch_on_it.awaits(visit, countdown)
+        visit.start(partial(runner.within, body, countdown, visit), partial(self._close, ended))
         wait()
         return visit.outcome()
 

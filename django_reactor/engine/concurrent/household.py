@@ -8,8 +8,8 @@ from uuid import UUID
 
 from django_reactor import notifiers, surroundings
 from django_reactor.engine.concurrent.committer import Committer
-from django_reactor.engine.concurrent.demand import Demand
-from django_reactor.engine.concurrent.fibers import Scheduler
+from django_reactor.engine.concurrent.demand import ThreadDemand
+from django_reactor.engine.concurrent.fibers import FiberScheduler
 from django_reactor.engine.concurrent.pools import Pool
 from django_reactor.engine.concurrent.seats import ClerkSeat, GuestSeat, Seat
 from django_reactor.storage.sessions.desks import Desk, connections_are_short
@@ -30,11 +30,11 @@ _IDLE_COMPANIONS, _IDLE_FIBERS = 16, 500
 class Household:
     def __init__(self, threads: int, first_seat: GuestSeat | None = None) -> None:
         """Whoever gives a `first_seat` serves it."""
-        self.scheduler = Scheduler()
+        self.scheduler = FiberScheduler()
         self.committer = Committer(self.scheduler)
         given = [first_seat] if first_seat else []
         self.threads = Pool(lambda: given.pop() if given else GuestSeat().started(), threads)
-        self.demand = Demand(self.threads)
+        self.demand = ThreadDemand(self.threads)
         #: For `async def` bodies that need one thread and its connections from start to end.
         self.escorts = Pool(lambda: GuestSeat().started(), max(threads, _ESCORTS))
         #: For parallel steps beyond the one that has its run's thread or escort.

@@ -8,7 +8,7 @@ from contextlib import AbstractContextManager
 from typing import Protocol
 
 from django_reactor.engine.bodies.visit import Visit
-from django_reactor.storage.sessions.cancelling import Deadline
+from django_reactor.storage.sessions.cancelling import Countdown
 
 
 class Display(Protocol):
@@ -40,7 +40,7 @@ class Watch:
         #: By the monotonic clock, while it is in a body.
         self.called_at = math.inf
         self.visit: Visit | None = None
-        self._deadline: Deadline | None = None
+        self._countdown: Countdown | None = None
         self._thread_id, self._held_up_at = 0, 0.0
 
     def enter(self, thread_id: int = 0, native_id: int = 0) -> None:
@@ -49,30 +49,30 @@ class Watch:
 
     def leave(self) -> None:
         self.display.leave()
-        self.called_at, self.visit, self._deadline = math.inf, None, None
+        self.called_at, self.visit, self._countdown = math.inf, None, None
 
-    def awaits(self, visit: Visit, deadline: Deadline | None) -> None:
-        self.visit, self._deadline, self._held_up_at = visit, deadline, 0.0
+    def awaits(self, visit: Visit, countdown: Countdown | None) -> None:
+        self.visit, self._countdown, self._held_up_at = visit, countdown, 0.0
 
     def waits_for_a_desk(self, is_waiting: bool) -> None:
         """Its neighbours' slow queries may double its time, and no more: its other tasks go on."""
-        if deadline := self._deadline:
-            deadline.pause("desk", capped=True) if is_waiting else deadline.resume("desk")
-            self.display.pause(is_waiting or deadline.is_stopped)
+        if countdown := self._countdown:
+            countdown.pause("desk", capped=True) if is_waiting else countdown.resume("desk")
+            self.display.pause(is_waiting or countdown.is_stopped)
 
     def waits_for_the_loop(self, is_waiting: bool) -> None:
         """While another body blocks it. The supervisor counts on, in case that is for good."""
-        if deadline := self._deadline:
+        if countdown := self._countdown:
             if is_waiting:
-                deadline.pause("loop")
+                countdown.pause("loop")
                 self._held_up_at = time.monotonic()
             elif self._held_up_at:
-                deadline.resume("loop")
+                countdown.resume("loop")
                 self.display.excuse(time.monotonic() - self._held_up_at)
 
     def stop_the_clock(self) -> None:
-        if deadline := self._deadline:
-            deadline.stop()
+        if countdown := self._countdown:
+            countdown.stop()
             self.display.pause(True)
 
     def stack(self) -> str:

@@ -24,7 +24,7 @@ from django_reactor.state.answers import (
     Answer,
     Failed,
     Halted,
-    Repeat,
+    Refused,
     Wait,
 )
 from django_reactor.state.setup import UnitSetup
@@ -73,7 +73,7 @@ class RunExecutor(Executor):
                 answer = self._unless_a_fan_out_fails(answer)
             if not isinstance(answer, Failed):
                 self._value = scope.value if answer is DONE else None
-                return Halted(answer.reason) if isinstance(answer, Repeat) else answer
+                return Halted(answer.reason) if isinstance(answer, Refused) else answer
             self.failure = answer.failure
             self._turn_back(Status.FAILED, failure=failures.dumps(answer.failure))
         return walk.roll_back(scope)

@@ -13,7 +13,7 @@ from uuid import UUID
 
 from django_reactor.engine import deploys, pivots
 from django_reactor.engine.limits import knots
-from django_reactor.engine.limits.knots import Needs
+from django_reactor.engine.limits.knots import Blockers
 from django_reactor.storage.journal.journal import Journal
 from django_reactor.storage.limits import grants, holds, strands
 from django_reactor.storage.limits.holders import Holder
@@ -51,7 +51,9 @@ class _Graph:
         self.waits = waits
         self._holding_up = cache(waits.holding_up)
         self._past_pivot = cache(_would_block)
-        self.needs: dict[Waiter | Hold, Needs[Waiter | Hold]] = knots.explore(starts, self._needs)
+        self.needs: dict[Waiter | Hold, Blockers[Waiter | Hold]] = knots.explore(
+            starts, self._needs
+        )
         self.edges = knots.stuck(self.needs)
 
     def victims(self) -> "Iterator[tuple[Waiter, set[Waiter | Hold]]]":
@@ -61,7 +63,7 @@ class _Graph:
                 yield victim, knot
 
     def drop(self, victim: Waiter) -> None:
-        self.needs[victim] = Needs(())
+        self.needs[victim] = Blockers(())
         self.edges = knots.stuck(self.needs)
 
     def describe(self, victim: Waiter) -> str:
@@ -81,11 +83,11 @@ class _Graph:
             "Take these limits in one order, or declare them in one place."
         )
 
-    def _needs(self, node: "Waiter | Hold") -> "Needs[Waiter | Hold]":
+    def _needs(self, node: "Waiter | Hold") -> "Blockers[Waiter | Hold]":
         if not isinstance(node, Waiter):
-            return Needs(self._holding_up(Holder.of(node)))
+            return Blockers(self._holding_up(Holder.of(node)))
         if node.hold is None:
-            return Needs(self._holding_up(Holder(node.target, None, "")))
+            return Blockers(self._holding_up(Holder(node.target, None, "")))
         holders, first = self.waits.line(node.target)
         # Nobody overtakes the first, who may have declared a smaller semaphore.
         quorum = min(node.hold.capacity, (first or node.hold).capacity)
@@ -93,8 +95,8 @@ class _Graph:
         for holder in holders:
             spare -= not self._holding_up(Holder.of(holder))
             if spare < 0:
-                return Needs(())  # Enough of them are at work, so the rest need not be read.
-        return Needs(holders, quorum)
+                return Blockers(())  # Enough of them are at work, so the rest need not be read.
+        return Blockers(holders, quorum)
 
     def _choose(self, knot: "set[Waiter | Hold]") -> Waiter | None:
         waiters = [node for node in knot if isinstance(node, Waiter)]

@@ -8,15 +8,15 @@ N = TypeVar("N", bound=Hashable)
 Edges = Mapping[N, Collection[N]]
 
 
-class Needs(NamedTuple, Generic[N]):
+class Blockers(NamedTuple, Generic[N]):
     """A node is stuck if at least `quorum` of `others` are."""
 
     others: Collection[N]
     quorum: int = 1
 
 
-def explore(starts: Iterable[N], needs_of: Callable[[N], Needs[N]]) -> dict[N, Needs[N]]:
-    graph: dict[N, Needs[N]] = {}
+def explore(starts: Iterable[N], needs_of: Callable[[N], Blockers[N]]) -> dict[N, Blockers[N]]:
+    graph: dict[N, Blockers[N]] = {}
     todo = list(starts)
     while todo:
         if (node := todo.pop()) not in graph:
@@ -25,7 +25,7 @@ def explore(starts: Iterable[N], needs_of: Callable[[N], Needs[N]]) -> dict[N, N
     return graph
 
 
-def stuck(graph: Mapping[N, Needs[N]], without: N | None = None) -> dict[N, list[N]]:
+def stuck(graph: Mapping[N, Blockers[N]], without: N | None = None) -> dict[N, list[N]]:
     """The nodes that can never move, each with those of them that it needs."""
     spare = {node: len(needs.others) - needs.quorum for node, needs in graph.items()}
     if without is not None:

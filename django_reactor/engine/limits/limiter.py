@@ -18,8 +18,8 @@ from django_reactor.engine.executor import Asked
 from django_reactor.engine.limits import counters, deadlocks
 from django_reactor.engine.scope import Scope
 from django_reactor.errors import LimitTimeout
-from django_reactor.notifiers.base import Waiter
-from django_reactor.state.answers import Answer, Repeat, Wait
+from django_reactor.notifiers.base import RateWaiter
+from django_reactor.state.answers import Answer, Refused, Wait
 from django_reactor.state.history import RUN, WHOLE
 from django_reactor.statuses import StepStatus
 from django_reactor.storage.db import database
@@ -117,7 +117,7 @@ class Limiter:
                 break
             if obstacle.state == grants.REFUSED:
                 spent = obstacle.kind == Period.kind
-                return Repeat(
+                return Refused(
                     f"The {obstacle} is spent."
                     if spent
                     else f"An earlier run failed in the {obstacle}."
@@ -148,7 +148,7 @@ class Limiter:
                 windows[demand.key] += [(n, length + _RATE_MARGIN) for n, length in limit.windows]
         runtime = self.scope.executor.runtime
         line = counters.current(runtime.now)
-        waiter = Waiter(rate_waiters.name_of(self.holder), polls=not runtime.parks)
+        waiter = RateWaiter(rate_waiters.name_of(self.holder), polls=not runtime.parks)
         while refusal := line.take_turn(windows, waiter, self._call):
             now, key = runtime.now(), refusal.key
             refused = Wait(

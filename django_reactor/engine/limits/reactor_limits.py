@@ -15,7 +15,7 @@ from django_reactor.state.answers import (
     UNCLEAN,
     Answer,
     Failed,
-    Repeat,
+    Refused,
     Wait,
 )
 from django_reactor.state.history import RUN, STARTED, UNDO, WHOLE, to_roll_back
@@ -37,7 +37,7 @@ def around_run(scope: Scope, run_steps: Walk) -> Answer:
     # A whole run's limits are released by the commit that ends it.
     if answer is DONE and scope.prefix:
         limiter.release(periods="spend")
-    elif isinstance(answer, Repeat):
+    elif isinstance(answer, Refused):
         limiter.release(periods="free")
     elif isinstance(answer, Wait) and answer.status in (Status.PAUSED, Status.BLOCKED):
         scope.journal.defer(partial(holds.release, holds.mutexes(limiter.holder.holds())))

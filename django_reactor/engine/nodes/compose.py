@@ -9,7 +9,7 @@ from django_reactor.definition.constructs.compose import Child, ComposeDefinitio
 from django_reactor.engine import walk
 from django_reactor.engine.node import ParentNode
 from django_reactor.engine.scope import Scope
-from django_reactor.state.answers import DONE, Answer, Failed, Repeat
+from django_reactor.state.answers import DONE, Answer, Failed, Refused
 from django_reactor.state.history import COMPLETED, SKIPPED, STARTED
 
 
@@ -36,7 +36,7 @@ class ComposeNode(ParentNode[ComposeDefinition | SwitchDefinition], kinds=("comp
             scope.record(record, STARTED).arguments = inputs
         inner = self.child_scope(scope)
         answer = walk.run(inner)
-        if answer is DONE or isinstance(answer, Repeat):
+        if answer is DONE or isinstance(answer, Refused):
             return scope.complete(self.step, inner.value, COMPLETED if answer is DONE else SKIPPED)
         if isinstance(answer, Failed):
             return scope.fail(scope.new_record(self.step), answer.failure)

@@ -6,7 +6,7 @@ from datetime import datetime
 from django.core.management.base import CommandError
 
 from django_reactor.client import schedules
-from django_reactor.client.schedules import Listing
+from django_reactor.client.schedules import ScheduleListing
 from django_reactor.definition import timetable
 from django_reactor.definition.timetable import Entry
 from django_reactor.errors import suggest
@@ -44,7 +44,7 @@ def _find(name: str | None, action: str) -> Entry:
     return entries[matches[0]]
 
 
-def _data(listing: Listing) -> dict[str, object]:
+def _data(listing: ScheduleListing) -> dict[str, object]:
     entry, run = listing.entry, listing.last_run
     return {
         "name": entry.name,
@@ -57,7 +57,7 @@ def _data(listing: Listing) -> dict[str, object]:
     }
 
 
-def _row(listing: Listing) -> tuple[str, ...]:
+def _row(listing: ScheduleListing) -> tuple[str, ...]:
     run = listing.last_run
     return (
         listing.entry.name,

@@ -56,7 +56,7 @@ class Unreachable(Unwind):
     """The database did not come back in time. The cause is its error."""
 
 
-class _Refused(Unwind):
+class _FencedOut(Unwind):
     """The fence let nothing be written."""
 
 
@@ -203,7 +203,7 @@ class Sender:
             self._clear_the_way()
         try:
             self._write(work, add_columns)
-        except _Refused:
+        except _FencedOut:
             self.commit()
             return False
         return True
@@ -287,7 +287,7 @@ class Sender:
             return requests
         if self.execution._state.adding:
             raise KeyTaken
-        raise _Refused if batch.unless_asked else LeaseLost
+        raise _FencedOut if batch.unless_asked else LeaseLost
 
     def _try_to_send(self, batch: Batch) -> int | None:
         execution = self.execution

@@ -124,7 +124,7 @@ def _borrower_beside(holder: Holder, lent: "Hold") -> "Hold | None":
 
 
 def revise(holder: Holder, digest: UUID, demand: Demand | None, *, has_begun: bool) -> None:
-    """Bring a place up to date with a deploy. Without a `claim`, its holder no longer wants it."""
+    """Bring a place up to date with a deploy. Without a `demand`, its holder no longer wants it."""
     row = holder.holds().filter(digest=digest)
     if (hold := row.first()) is None:
         advance(set() if demand else {digest})

@@ -21,12 +21,12 @@ from django_reactor.storage.limits.holders import Demand, Holder
 if TYPE_CHECKING:
     from django_reactor.models import Hold
 
-#: Claims are taken in this order, then by key, so that the limits of two steps cannot deadlock.
+#: Limits are taken in this order, then by key, so that the limits of two steps cannot deadlock.
 TAKING_ORDER = (OrderedLock.kind, Period.kind, Lock.kind, Semaphore.kind)
 #: These are given up while a run rests, and taken again by hooks.
 MUTEXES = (Lock.kind, Semaphore.kind)
 
-#: What a release does with the periods that were claimed.
+#: What a release does with the periods that are held.
 Periods = Literal["keep", "spend", "free"]
 
 #: Stored with a step's arguments, so that its hooks take the keys that its body took.
@@ -151,8 +151,8 @@ def free_periods_within(run_id: UUID, part: str) -> None:
 
 def free_unused_periods(run_id: UUID) -> None:
     """A halt spends the run's own, but a step or child that never started is still to be done."""
-    claimed = of_run(run_id).filter(kind=Period.kind, state=HELD).exclude(path="").objects()
-    if unused := [hold.id for hold in claimed if not _has_begun(hold)]:
+    held = of_run(run_id).filter(kind=Period.kind, state=HELD).exclude(path="").objects()
+    if unused := [hold.id for hold in held if not _has_begun(hold)]:
         lock_keys_first(of_run(run_id))
         _release_ids(unused, "free")
 

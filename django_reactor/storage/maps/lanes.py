@@ -28,7 +28,7 @@ _COPIED = ("reactor", "parent_element_id", "inputs", "outline", "trace_context",
 
 
 @dataclass(frozen=True, slots=True)
-class Survey:
+class FanOutSurvey:
     """What is left of a fan-out."""
 
     lanes: int
@@ -232,7 +232,7 @@ def turn_back(map_: "Map", round_: int) -> None:
     maps.change(map_, round=round_, cursor=map_.size)
 
 
-def survey(map_: "Map") -> Survey:
+def survey(map_: "Map") -> FanOutSurvey:
     lanes = len(of_map(map_))
     parked = maps.elements_of(map_).filter(due_at__isnull=False, lane=None)
     ways = set() if lanes else set(parked.values_list("parked", flat=True).distinct())
@@ -240,7 +240,7 @@ def survey(map_: "Map") -> Survey:
     # With no lane left, a timer that has passed since `top_up` looked is still this one's to set.
     timers = parked.filter(due_at__gt=now if lanes else 0, due_at__lt=NEVER)
     first = timers.aggregate(first=Min("due_at"))["first"]
-    return Survey(lanes, ways, None if first is None else first - now)
+    return FanOutSurvey(lanes, ways, None if first is None else first - now)
 
 
 def drop(lane: "Execution", request: Request, **columns: str) -> None:

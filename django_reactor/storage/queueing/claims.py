@@ -7,7 +7,7 @@ from uuid import UUID
 
 from django.db.models import F
 
-from django_reactor.notifiers.base import Turns
+from django_reactor.notifiers.base import TrackTurns
 from django_reactor.statuses import Kind
 from django_reactor.storage.db import sql, tables
 from django_reactor.storage.db.database import CLOCK, Now, connection
@@ -41,7 +41,7 @@ def claim_out_of_turn(execution_id: UUID, queue: str) -> "Execution | None":
 
 
 def claim_next(
-    queue: str, limit: int, *, suspects: bool, turns: Turns | None = None
+    queue: str, limit: int, *, suspects: bool, turns: TrackTurns | None = None
 ) -> "list[Execution]":
     """Lease those whose turn it is, in order. A suspect was in a process when that died."""
     also = "" if suspects else _NO_SUSPECT
@@ -49,7 +49,7 @@ def claim_next(
         return claimed
     if not _survey_and_file(queue).has_due:
         return []
-    turns = turns or Turns()
+    turns = turns or TrackTurns()
     exhausted: set[int] = set()
     for _ in range(_MOST_LOOKS):
         wanted = limit - len(claimed)
@@ -72,7 +72,7 @@ def claim_next(
 
 
 def claim_first_of(
-    queue: str, reactors: Collection[str], limit: int, *, within: int, turns: Turns
+    queue: str, reactors: Collection[str], limit: int, *, within: int, turns: TrackTurns
 ) -> "list[Execution]":
     """The next of these reactors, among so many of all. None is a suspect."""
     survey = _survey_and_file(queue)
@@ -124,14 +124,14 @@ def seconds_until_due(**which: object) -> float | None:
     return seconds
 
 
-def _survey_and_file(queue: str) -> tracks.Survey:
+def _survey_and_file(queue: str) -> tracks.QueueSurvey:
     if (survey := tracks.survey(queue)).has_unfiled:
         tracks.file_some(queue)
     return survey
 
 
-def _claim_in_order(chosen: list[tracks.Entry], *, suspects: bool) -> "list[Execution]":
-    places = {entry.id: place for place, entry in enumerate(chosen)}
+def _claim_in_order(chosen: list[tracks.Candidate], *, suspects: bool) -> "list[Execution]":
+    places = {candidate.id: place for place, candidate in enumerate(chosen)}
     return sorted(claim_these([*places], suspects=suspects), key=lambda x: places[x.id])
 
 
@@ -139,11 +139,11 @@ def _claim_if_any(
     select: str, values: Sequence[object], *, if_plain: str | None = None
 ) -> "list[Execution]":
     """`if_plain` names a queue: none is claimed if any there has a priority or a key."""
-    guard, queues = (f"{tracks.is_plain()} AND", [if_plain] * 2) if if_plain else ("", [])
+    condition, queues = (f"{tracks.is_plain()} AND", [if_plain] * 2) if if_plain else ("", [])
     if connection().vendor == "postgresql":
-        return _lease(select.replace("WHERE", f"WHERE {guard}", 1), [*queues, *values])
-    # SQLite's one lock is not taken for nothing. In a WHERE it would test the guard on each row.
-    first = f"SELECT {guard} (SELECT 1 FROM ({select}) due LIMIT 1) IS NOT NULL"
+        return _lease(select.replace("WHERE", f"WHERE {condition}", 1), [*queues, *values])
+    # SQLite's one lock is not taken for nothing. In a WHERE it would test this on each row.
+    first = f"SELECT {condition} (SELECT 1 FROM ({select}) due LIMIT 1) IS NOT NULL"
     return _lease(select, values) if free_rows.rows(first, [*queues, *values])[0][0] else []
 
 

@@ -51,7 +51,7 @@ PLAIN_PLACE = number(0, 0)
 END = number(LOWEST - 1, 0)
 
 
-class Entry(NamedTuple):
+class Candidate(NamedTuple):
     id: UUID
     reactor: str
     track: int
@@ -97,7 +97,7 @@ def is_plain() -> str:
 
 def read(
     queue: str, low: int, high: int, limit: int, *, suspects: bool, without: Collection[int] = ()
-) -> list[Entry]:
+) -> list[Candidate]:
     """The first on the tracks from `low` up to `high`, in order."""
     own = connection()
     not_due = f"(due_at IS NULL OR due_at > {CLOCK[own.vendor]})"
@@ -113,7 +113,7 @@ def read(
         columns = f"id, reactor, {PLAIN_PLACE} AS place, due_at, FALSE AS misplaced"
         selects.append(due_on(PLAIN, limit, columns, "" if suspects else "AND crashes = 0"))
     rows = sql.converted(own, tables.Execution, ["id"], union(queue, selects))
-    return sorted(map(Entry._make, rows), key=lambda x: (x.track, x.due_at or 0))[:limit]
+    return sorted(map(Candidate._make, rows), key=lambda x: (x.track, x.due_at or 0))[:limit]
 
 
 def union(queue: str, selects: Sequence[str]) -> Sequence[Any]:
@@ -121,15 +121,15 @@ def union(queue: str, selects: Sequence[str]) -> Sequence[Any]:
     return free_rows.rows(" UNION ALL ".join(parts), [queue] * len(selects))
 
 
-class Survey(NamedTuple):
+class QueueSurvey(NamedTuple):
     has_due: bool
     has_filed: bool
     has_unfiled: bool
 
 
-def survey(queue: str) -> Survey:
+def survey(queue: str) -> QueueSurvey:
     [row] = free_rows.rows(f"SELECT ({longest_due(1, '1')}), {_filed_and_unfiled()}", [queue] * 3)
-    return Survey._make(map(bool, row))
+    return QueueSurvey._make(map(bool, row))
 
 
 def file_some(queue: str) -> bool:

@@ -25,14 +25,14 @@ class Reported(NamedTuple):
         return ": ".join(filter(None, (count, self.note)))
 
 
-class Source(Protocol):
+class Reporting(Protocol):
     run_id: UUID
 
     def latest(self) -> Reported: ...
 
 
 #: By id, the attempts in this process that may be ahead of their rows.
-local: dict[UUID, Source] = {}
+local: dict[UUID, Reporting] = {}
 
 
 def id_of(run_id: UUID, attempt: Record) -> UUID:
@@ -40,7 +40,7 @@ def id_of(run_id: UUID, attempt: Record) -> UUID:
     return digest(run_id, attempt.path, attempt.action, attempt.attempt)
 
 
-def write(sources: Mapping[UUID, Source]) -> None:
+def write(sources: Mapping[UUID, Reporting]) -> None:
     """On a connection that does nothing else. If it raises, others may see them all the same."""
     try:
         if connection().vendor == "sqlite":
@@ -54,7 +54,7 @@ def write(sources: Mapping[UUID, Source]) -> None:
     spilled_reports.discard(sources)
 
 
-def _upsert(sources: Mapping[UUID, Source]) -> None:
+def _upsert(sources: Mapping[UUID, Reporting]) -> None:
     names_its_target = connection().features.supports_update_conflicts_with_target
     # In order, so that two processes cannot wait for each other.
     for ids in chunks(sorted(sources)):

@@ -38,10 +38,10 @@ class Newcomer(NamedTuple):
 
 
 #: Is given a new run, and the stored one that has its key. If it raises, nothing is inserted.
-OnRepeat = Callable[["Execution", "Execution"], object]
+OnDuplicate = Callable[["Execution", "Execution"], object]
 
 
-def insert(newcomers: Sequence[Newcomer], on_repeat: OnRepeat) -> None:
+def insert(newcomers: Sequence[Newcomer], on_duplicate: OnDuplicate) -> None:
     """All of those whose keys are new, or none. No two of them have the same key."""
     inserted: list[Newcomer] = []
     tries = count()
@@ -53,7 +53,7 @@ def insert(newcomers: Sequence[Newcomer], on_repeat: OnRepeat) -> None:
                 return
             inserted.clear()
             for page in _pages(newcomers):
-                inserted.extend(_insert_page(page, on_repeat))
+                inserted.extend(_insert_page(page, on_duplicate))
             _join_lines(inserted)
             expectations.write_first((x.run.id, x.expected) for x in inserted if x.expected)
             _keep_references(inserted)
@@ -62,12 +62,12 @@ def insert(newcomers: Sequence[Newcomer], on_repeat: OnRepeat) -> None:
     _announce([x.run for x in inserted])
 
 
-def without_repeats(newcomers: Sequence[Newcomer], on_repeat: OnRepeat) -> list[Newcomer]:
+def without_duplicates(newcomers: Sequence[Newcomer], on_duplicate: OnDuplicate) -> list[Newcomer]:
     keyed = {x.run.key_digest: x.run for x in newcomers if x.run.key_digest}
     taken = set()
     for digests in chunks(keyed):
         for first in _stored(key_digest=digests).objects():
-            on_repeat(keyed[first.key_digest], first)  # type: ignore[index]
+            on_duplicate(keyed[first.key_digest], first)  # type: ignore[index]
             taken.add(first.key_digest)
     return [x for x in newcomers if x.run.key_digest not in taken]
 
@@ -82,7 +82,7 @@ def _pages(newcomers: Sequence[Newcomer]) -> Iterator[Sequence[Newcomer]]:
         yield from chunks(chunk, max(1, _MOST_TEXT // longest))
 
 
-def _insert_page(page: Sequence[Newcomer], on_repeat: OnRepeat) -> Sequence[Newcomer]:
+def _insert_page(page: Sequence[Newcomer], on_duplicate: OnDuplicate) -> Sequence[Newcomer]:
     """Keys are looked up only once one has turned out to be taken, as it may be at any moment."""
     has_keys = any(x.run.key_digest for x in page)
     while page:
@@ -91,7 +91,7 @@ def _insert_page(page: Sequence[Newcomer], on_repeat: OnRepeat) -> Sequence[Newc
                 bulk_rows.insert([x.run.__dict__ for x in page])
             break
         except IntegrityError:
-            if not has_keys or len(rest := without_repeats(page, on_repeat)) == len(page):
+            if not has_keys or len(rest := without_duplicates(page, on_duplicate)) == len(page):
                 raise
             page = rest
     subjects.insert([row for x in page for row in subjects.attached(x.run)])

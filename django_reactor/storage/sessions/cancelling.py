@@ -21,7 +21,7 @@ _GRACE = 0.2
 _LAST_CHANCE = 2.0
 
 
-class Deadline:
+class Countdown:
     """When a call's time is up, unless its clock is paused meanwhile. Any thread may pause it."""
 
     def __init__(self, seconds: float) -> None:
@@ -68,9 +68,9 @@ class Watchdog:
     """A thread does it, since a driver that waits in C lets no signal handler run."""
 
     def __init__(
-        self, sessions: Sessions, deadline: Deadline, overran: Callable[[], BaseException]
+        self, sessions: Sessions, countdown: Countdown, overran: Callable[[], BaseException]
     ) -> None:
-        self._sessions, self._deadline, self._overran = sessions, deadline, overran
+        self._sessions, self._countdown, self._overran = sessions, countdown, overran
         self._query: tuple[Callable[[], object], float] | None = None
         self._cancelled = self._severed = False
         self._lock, self._over = threading.Lock(), threading.Event()
@@ -108,8 +108,10 @@ class Watchdog:
                 raise self._overran()
 
     def _watch(self) -> None:
-        while not self._over.wait(min(max(self._deadline.left, _GRACE / 4), threading.TIMEOUT_MAX)):
-            if self._deadline.left > 0:
+        while not self._over.wait(
+            min(max(self._countdown.left, _GRACE / 4), threading.TIMEOUT_MAX)
+        ):
+            if self._countdown.left > 0:
                 continue
             with self._lock:
                 if self._query and time.monotonic() - self._query[1] > _GRACE:
@@ -119,7 +121,7 @@ class Watchdog:
                     except Exception as error:
                         logger.warning("Could not cancel a query that overran: %r", error)
                         return
-            if self._deadline.left < -_LAST_CHANCE and not self._severed:
+            if self._countdown.left < -_LAST_CHANCE and not self._severed:
                 self._sever()
 
     def _sever(self) -> None:

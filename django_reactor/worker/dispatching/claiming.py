@@ -12,7 +12,7 @@ from django_reactor.definition.registry import all_plans
 from django_reactor.engine.nodes.step.call import needs_of
 from django_reactor.engine.runtime import Needs
 from django_reactor.models import Execution
-from django_reactor.notifiers.base import Turns
+from django_reactor.notifiers.base import TrackTurns
 from django_reactor.state.history import RUN
 from django_reactor.storage.queueing import claims
 from django_reactor.surroundings import propagators
@@ -35,7 +35,7 @@ class Claimer:
         self._due, self._may_have_suspects = {*queues}, True
         #: For each queue, the most in one claim since any needed a thread.
         self._floaters = dict.fromkeys(queues, 0)
-        self._turns = {queue: Turns() for queue in queues}
+        self._turns = {queue: TrackTurns() for queue in queues}
         self._stream = stream.Stream()
         self._poll_at = self._look_ahead_at = 0.0
         self.takes_any = True

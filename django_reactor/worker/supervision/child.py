@@ -28,7 +28,7 @@ _BESIDE_A_LOCK = 5.0
 _CLEARLY_BUSY = 50
 
 
-class Child:
+class ChildProcess:
     def __init__(self, options: WorkerOptions, activity: Activity, number: int) -> None:
         self.number, self.board = number, activity.boards[number]
         self._options, self._activity = options, activity

@@ -21,7 +21,7 @@ from django_reactor.worker.activity import Activity
 from django_reactor.worker.options import WorkerOptions
 from django_reactor.worker.process import WorkerProcess
 from django_reactor.worker.stopping import exit_at_once, stop_on_signals
-from django_reactor.worker.supervision.child import Child
+from django_reactor.worker.supervision.child import ChildProcess
 from django_reactor.worker.supervision.forking import WATCH_EVERY
 from django_reactor.worker.trouble import Trouble
 
@@ -67,7 +67,7 @@ class Supervisor:
         self._options = options
         # A child that is being replaced works beside its replacement until its other steps end.
         self._activity = Activity(_MOST_GENERATIONS * options.processes, options.slots)
-        self._children: list[Child] = []
+        self._children: list[ChildProcess] = []
         #: When each missing child may be started.
         self._vacancies = [0.0] * options.processes
         self._leases: dict[tuple[UUID, UUID | None], leases.Lease] = {}
@@ -101,7 +101,7 @@ class Supervisor:
         while free and self._vacancies and self._vacancies[0] <= time.monotonic():
             self._lifeline.close()
             _close_database_connections()
-            child = Child(self._options, self._activity, free.pop())
+            child = ChildProcess(self._options, self._activity, free.pop())
             child.start(self._tether)
             self._children.append(child)
             del self._vacancies[0]
@@ -128,7 +128,7 @@ class Supervisor:
                 self._lifeline.close()
                 self._next_try = time.monotonic() + min(_TRY_AGAIN_IN, leases.beat_interval())
 
-    def _bury(self, child: Child) -> None:
+    def _bury(self, child: ChildProcess) -> None:
         self._children.remove(child)
         until = time.monotonic() + config().lease
         self._orphans += [(orphan, until) for orphan in child.orphans()]

@@ -17,7 +17,7 @@ from django_reactor.engine.executor import Executor
 from django_reactor.engine.scope import Held, Scope, blocked_by
 from django_reactor.errors import InputError
 from django_reactor.state import history
-from django_reactor.state.answers import DONE, Answer, Failed, Halted, Repeat, Wait
+from django_reactor.state.answers import DONE, Answer, Failed, Halted, Refused, Wait
 from django_reactor.state.history import FAILED, RUN, UNDO, WHOLE
 from django_reactor.state.record import Record
 from django_reactor.statuses import ElementStatus
@@ -83,7 +83,7 @@ class Elements:
         if answer is DONE and scope.sequel and self._has_led_into(following):
             element.status = ElementStatus.SUCCEEDED.value
             return DONE
-        if answer is DONE or isinstance(answer, Repeat):
+        if answer is DONE or isinstance(answer, Refused):
             value = codec.dumps(scope.value)
             self._change(element, ElementStatus.SUCCEEDED, value=value, **self.letting_go)
             return DONE

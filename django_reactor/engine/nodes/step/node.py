@@ -5,14 +5,14 @@ from django_reactor.engine.limits.limiter import Limiter
 from django_reactor.engine.node import Node
 from django_reactor.engine.nodes.step.attempts import Attempts
 from django_reactor.engine.scope import Scope
-from django_reactor.state.answers import DONE, Answer, Repeat, Wait
+from django_reactor.state.answers import DONE, Answer, Refused, Wait
 from django_reactor.state.history import COMPENSATE, RUN, SKIPPED, UNDO
 
 
 class StepNode(Node[StepDefinition], kinds=("step",)):
     def run(self, scope: Scope) -> Answer:
         answer = self._perform(scope, RUN)
-        if isinstance(answer, Repeat):
+        if isinstance(answer, Refused):
             Limiter(scope, self.step).release(periods="free")
             return scope.complete(self.step, None, SKIPPED, attempt=1)
         return answer
