@@ -18,7 +18,6 @@ from django_reactor.codec.failures import readable
 from django_reactor.definition.constructs.map import map_each
 from django_reactor.definition.constructs.step import step
 from django_reactor.definition.outcomes import Failure
-from django_reactor.definition.queues import OWN_REACTORS
 from django_reactor.definition.retry import Retry
 from django_reactor.definition.sources import ref
 from django_reactor.errors import CodeMismatch, InvalidState
@@ -33,8 +32,6 @@ ASKED, CHANGED, GONE = "asked", "changed", "gone"
 
 
 class _Order:
-    __module__ = OWN_REACTORS
-
     verb: Literal["undo", "recover"]
     reason: str
     #: The primary key of whoever confirmed it, and what each run's history is to say.
@@ -43,8 +40,6 @@ class _Order:
 
 
 class BulkElement(_Order, Reactor):
-    __module__ = OWN_REACTORS
-
     #: The run's id, a colon, and its stamp.
     shown: str
 
@@ -80,8 +75,6 @@ class BulkElement(_Order, Reactor):
 
 class Bulk(_Order, Reactor):
     """Asks many runs to undo or recover, each only if it is still as it was shown."""
-
-    __module__ = OWN_REACTORS
 
     shown: list[str]
 

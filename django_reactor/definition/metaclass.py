@@ -48,7 +48,7 @@ class ReactorType(ABCMeta):
 
     def __init__(cls, name: str, bases: tuple[type, ...], body: dict[str, Any], **kw: Any) -> None:
         super().__init__(name, bases, body, **kw)
-        if cls.__module__.startswith("django_reactor."):
+        if Planned in bases or Declaration in bases:  # `Declaration` and `Reactor` have no plan.
             return
         for method in body.keys() & _CONSTRUCTORS:
             raise DefinitionError(

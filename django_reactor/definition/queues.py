@@ -11,13 +11,10 @@ from django.utils.module_loading import import_string
 from django_reactor.conf import config
 from django_reactor.definition.registry import all_plans
 
-#: The `__module__` of the package's own reactors. A class of a submodule would get no plan.
-OWN_REACTORS = "django_reactor"
-
 
 def declared_queues() -> list[str]:
     # Ours have no queue of their own.
-    plans = [x for x in all_plans() if x.reactor.__module__ != OWN_REACTORS]
+    plans = [x for x in all_plans() if not x.reactor.__module__.startswith("django_reactor.")]
     return sorted({*(plan.meta.queue or config().queue for plan in plans), *task_queues()})
 
 

@@ -15,7 +15,6 @@ from django_reactor.client.run import Run
 from django_reactor.definition.constructs.step import step
 from django_reactor.definition.context import Context
 from django_reactor.definition.outcomes import ends_process
-from django_reactor.definition.queues import OWN_REACTORS
 from django_reactor.offloop import off_loop
 from django_reactor.storage.queueing.leases import new_lease
 from django_reactor.tasks import orders, results
@@ -23,8 +22,6 @@ from django_reactor.tasks import orders, results
 
 class Task(Reactor[Any]):
     """Calls a plain function of django.tasks."""
-
-    __module__ = OWN_REACTORS
 
     task: str
     args: list[Any]
@@ -45,8 +42,6 @@ class Task(Reactor[Any]):
 
 class AsyncTask(Task):
     """Awaits an async function of django.tasks."""
-
-    __module__ = OWN_REACTORS
 
     @step
     async def call(self) -> Any:
