@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
-from typing import TYPE_CHECKING, NoReturn
+from typing import TYPE_CHECKING
 
 from django_reactor import codec
 from django_reactor.codec.values import Trees
@@ -22,7 +22,6 @@ from django_reactor.state.record import Record
 from django_reactor.storage.interrupts import expectations
 from django_reactor.storage.interrupts.expectations import Expected
 from django_reactor.storage.journal import records
-from django_reactor.storage.journal.journal import LeaseLost
 
 if TYPE_CHECKING:
     from django_reactor.models import Execution
@@ -88,20 +87,11 @@ def _given(scope: Scope, news: Trees) -> list[Expected]:
     return foreseen(scope, scope.plan, ask) if affected else []
 
 
-class _Onlooker(Executor):
-    """Lets a scope be read by a process that does not hold the run's lease."""
-
-    def walk(self) -> NoReturn:
-        raise LeaseLost
-
-    def settle(self, answer: object) -> NoReturn:
-        raise LeaseLost
-
-
 def _scope_around(run: "Execution", path: str) -> Scope:
+    """Only to be read: this process does not hold the run's lease."""
     histories_by_prefix = history.fold(records.of_run(run.id))
     scope = Scope(
-        _Onlooker(run, WorkerRuntime(), run.surroundings),
+        Executor(run, WorkerRuntime(), run.surroundings),
         run_rows.plan_of(run),
         codec.loads(run.inputs),
         histories_by_prefix,

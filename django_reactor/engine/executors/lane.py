@@ -13,8 +13,8 @@ from django_reactor.codec import failures
 from django_reactor.definition import registry
 from django_reactor.definition.constructs.map import MapDefinition
 from django_reactor.engine import deploys
-from django_reactor.engine.executor import Executor
 from django_reactor.engine.executors import pacing
+from django_reactor.engine.executors.base import LeaseHolder
 from django_reactor.engine.nodes.map.elements import Elements
 from django_reactor.engine.runtime import Runtime
 from django_reactor.state.answers import DONE, FOR_A_WORKER, Answer, Failed, Halted, Wait
@@ -31,7 +31,7 @@ _STOPS = int(Request.HALT | Request.DRAIN)
 _LETTING_GO = {"lane": None, "due_at": None, "parked": ""}
 
 
-class LaneExecutor(Executor):
+class LaneExecutor(LeaseHolder):
     def __init__(self, lane: "Execution", runtime: Runtime) -> None:
         self.run_id, self.setup = lane.run_id, LaneSetup.loads(lane.setup)
         super().__init__(lane, runtime, self.setup.surroundings)

@@ -12,8 +12,8 @@ from django_reactor.definition import paths
 from django_reactor.definition.outcomes import Failure
 from django_reactor.definition.plan import Plan
 from django_reactor.engine import deploys, partial_undo, pivots, run_rows, walk
-from django_reactor.engine.executor import Executor
 from django_reactor.engine.executors import settling
+from django_reactor.engine.executors.base import LeaseHolder
 from django_reactor.engine.runtime import Runtime
 from django_reactor.engine.scope import Scope
 from django_reactor.state import history, parts
@@ -42,7 +42,7 @@ _STOPS = int(Request.HALT | Request.UNDO | Request.ABANDON | Request.ABORT | Req
 _WAKE, _ABANDON = int(Request.WAKE), int(Request.ABANDON)
 
 
-class RunExecutor(Executor):
+class RunExecutor(LeaseHolder):
     #: Whether it has asked itself to block.
     _is_blocking = False
 

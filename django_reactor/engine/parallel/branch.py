@@ -4,7 +4,7 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING, NoReturn, Protocol, TypeVar
+from typing import TYPE_CHECKING, Protocol, TypeVar
 
 from django_reactor.definition import paths
 from django_reactor.engine.executor import Asked, Executor, passes_through
@@ -43,12 +43,6 @@ class Branch(Executor):
         self.deadline, self.outer_deadline = parent.deadline, parent.outer_deadline
         self.watchers = []
         self._flight: Record | None = None
-
-    def walk(self) -> NoReturn:
-        raise NotImplementedError("Its group walks it.")
-
-    def settle(self, answer: Answer) -> NoReturn:
-        raise NotImplementedError("Its group takes its answer.")
 
     @property
     def is_called_off(self) -> bool:  # type: ignore[override]

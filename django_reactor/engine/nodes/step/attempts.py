@@ -1,11 +1,11 @@
 """Tries a step's body, or one of its hooks, until it succeeds or runs out of attempts."""
 
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from functools import partial
 from itertools import chain, takewhile
-from typing import Any, TypeVar
+from typing import Any
 
 from django.utils.functional import LazyObject
 
@@ -37,7 +37,6 @@ from django_reactor.storage.db import database
 from django_reactor.storage.journal import records
 from django_reactor.storage.rescue.revocation import OVERRAN
 
-T = TypeVar("T")
 _AS_IT_IS = nullcontext()
 _hurried = False
 
@@ -135,14 +134,8 @@ class Attempts:
 
     def _arguments(self) -> dict[str, Any]:
         read = partial(arguments_for, self.scope, self.step, self.action)
-        return self._propagated(read, trees_for(self.scope, self.step))
-
-    def _propagated(self, function: Callable[[], T], of: Iterable[object]) -> T:
-        """For what only reads or stores these values, and so needs nothing but the propagators."""
-        executor = self.scope.executor
-        if executor.surroundings.trees:
-            return executor.host(function)
-        return executor.runtime.as_guest(function, None if self.step.check else of)
+        trees = None if self.step.check else trees_for(self.scope, self.step)
+        return self.scope.executor.convert(read, trees)
 
     def _conclude(self, record: Record, arguments: dict[str, Any]) -> Answer | None:
         scope = self.scope
@@ -259,7 +252,8 @@ class Attempts:
                 )
             value = result.value if isinstance(result, Skipped) else result
             # Lazy parts are worked out now.
-            self.result = self._propagated(partial(codec.encode, value, "result"), [value])
+            encode = partial(codec.encode, value, "result")
+            self.result = self.scope.executor.convert(encode, None if check else [value])
             record.value = large.marked(self.result)
         except Exception as error:
             if passes_through(error, RUN):
