@@ -16,7 +16,7 @@ from rest_framework.settings import api_settings
 from django_reactor.api import access
 from django_reactor.api.access import Gate
 from django_reactor.api.parsers import BoundedJSONParser
-from django_reactor.client.reactor import first_key_used
+from django_reactor.client.finding import first_key_used
 from django_reactor.codec.failures import readable
 from django_reactor.definition.inputs.fields import Inputs
 from django_reactor.definition.inputs.validation import WHOLE, RequestUser

@@ -11,7 +11,7 @@ from django.utils import timezone
 
 from django_reactor import tenants
 from django_reactor.definition.limits import key_text
-from django_reactor.definition.plan import Planned
+from django_reactor.definition.plan import Plan, Planned
 from django_reactor.errors import InputError, suggest
 from django_reactor.offloop import off_loop
 from django_reactor.statuses import Kind, Status
@@ -139,6 +139,14 @@ def prepared(
         return runs.between(start, end)
 
     return listing
+
+
+def first_key_used(plan: Plan, started_by: str, keys: Iterable[str]) -> str | None:
+    """The first of `keys` with which this user has started a run."""
+    by_digest = {digests.key_digest(plan.name, started_by, key): key for key in keys}
+    runs = tables.Execution.objects.filter(key_digest__in=by_digest)
+    stored = set(runs.values_list("key_digest", flat=True))
+    return next((key for digest, key in by_digest.items() if digest in stored), None)
 
 
 def _name(reactor: object) -> str | None:

@@ -31,7 +31,7 @@ from django_reactor.storage.db import clock, database, digests, tables
 from django_reactor.storage.db.subjects import Subject
 from django_reactor.storage.finding import about
 from django_reactor.storage.journal import references
-from django_reactor.storage.journal.journal import KeyTaken
+from django_reactor.storage.journal.unwinding import KeyTaken
 from django_reactor.storage.queueing.leases import new_lease
 from django_reactor.storage.runs import creation
 from django_reactor.storage.runs.batches import Newcomer

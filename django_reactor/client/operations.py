@@ -24,7 +24,7 @@ from django_reactor.storage.maps import failed_maps, lanes
 from django_reactor.storage.queueing import requests, timers
 from django_reactor.storage.queueing.leases import new_lease
 from django_reactor.storage.rescue import rescue
-from django_reactor.storage.runs import failed_hooks
+from django_reactor.storage.runs import part_requests
 
 if TYPE_CHECKING:
     from django_reactor.models import Execution
@@ -71,7 +71,7 @@ def ask_to_recover(run: "Execution") -> bool:
     is_stopping = run.ending or run.requests & (Request.HALT | Request.UNDO)
     reason = run.reason if is_stopping and run.status != Status.BLOCKED else ""
     if parts.is_pending(outline):
-        _, newest = parts.asked(failed_hooks.requests_for_parts(run.id))[-1]
+        _, newest = part_requests.newest(run.id)
         status, reason = newest.status, newest.reason
     requests.change(
         run,

@@ -1,6 +1,5 @@
 """`Reactor`: the class that a saga subclasses, and the calls that launch its runs."""
 
-from collections.abc import Iterable
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, Self
 
@@ -17,10 +16,8 @@ from django_reactor.definition.durations import (
 )
 from django_reactor.definition.limits import Key
 from django_reactor.definition.metaclass import Declaration
-from django_reactor.definition.plan import Plan
 from django_reactor.errors import DefinitionError, InputError, UnstorableValue
 from django_reactor.offloop import off_loop
-from django_reactor.storage.db import digests, tables
 
 T = TypeVar("T", default=Any)
 
@@ -124,11 +121,3 @@ class Reactor(Declaration, Generic[T]):
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} reactor>"
-
-
-def first_key_used(plan: Plan, started_by: str, keys: Iterable[str]) -> str | None:
-    """The first of `keys` with which this user has started a run."""
-    by_digest = {digests.key_digest(plan.name, started_by, key): key for key in keys}
-    runs = tables.Execution.objects.filter(key_digest__in=by_digest)
-    stored = set(runs.values_list("key_digest", flat=True))
-    return next((key for digest, key in by_digest.items() if digest in stored), None)

@@ -16,7 +16,7 @@ from django_reactor.state import parts, rules
 from django_reactor.statuses import Request, Status
 from django_reactor.storage.maps import maps
 from django_reactor.storage.queueing import requests
-from django_reactor.storage.runs import failed_hooks, queries
+from django_reactor.storage.runs import failed_hooks, part_requests, queries
 
 if TYPE_CHECKING:
     from django_reactor.models import Execution
@@ -103,9 +103,9 @@ def _ask_for_part(run: "Execution", path: str, reason: str) -> bool:
     part, round_ = parts.Part(path, run.status, reason or run.reason), run.round + 1
     if parts.is_pending(run.outline):
         # It joins those that are under way, whose executor counts on its round.
-        round_, newest = parts.asked(failed_hooks.requests_for_parts(run.id))[-1]
+        round_, newest = part_requests.newest(run.id)
         part = parts.Part(path, newest.status, reason or newest.reason)
-    failed_hooks.ask_for_part(run.id, part, round_)
+    part_requests.add(run.id, part, round_)
     outline = parts.marked(deploys.outline_for_undo(run, run_rows.plan_of(run)))
     columns: dict[str, Any] = {"outline": outline, "round": round_, "reason": part.reason}
     if not run.token:

@@ -2,15 +2,9 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import Protocol
 
 from django_reactor.definition.meta import Meta
-
-
-class Member(Protocol):
-    name: str
-    attribute: str
-    parallel: bool
+from django_reactor.definition.order import Member
 
 
 @dataclass(frozen=True, slots=True, eq=False)

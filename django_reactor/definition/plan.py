@@ -1,9 +1,7 @@
 """A reactor's plan: everything about it that is worked out once, when its class is defined."""
 
-import heapq
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
-from graphlib import CycleError, TopologicalSorter
 from typing import Any, ClassVar, TypeVar
 
 from django.apps import apps
@@ -13,8 +11,9 @@ from django_reactor.definition.groups import groups_of
 from django_reactor.definition.inputs.fields import Inputs
 from django_reactor.definition.limits import Limit
 from django_reactor.definition.meta import Meta
+from django_reactor.definition.order import graph_of, running_order
 from django_reactor.definition.sources import Reader, Source
-from django_reactor.errors import CodeMismatch, DependencyError
+from django_reactor.errors import CodeMismatch
 from django_reactor.statuses import Status
 
 #: In an outline it keeps away 0.1.0, which would drop a payload that came early.
@@ -138,11 +137,9 @@ class Plan:
         #: By attribute, the stored names that differ from it. None is also an attribute or input.
         self.renamed = renamed
         #: For each step, all that must end before it: what it needs, and the gates above it.
-        self.graph = _graph_of(declared)
+        self.graph = graph_of(declared)
         #: In the order that they run.
-        self.steps = {
-            name: declared[name] for name in _running_order(self.graph, declared, reactor)
-        }
+        self.steps = {name: declared[name] for name in running_order(self.graph, declared, reactor)}
         #: By name, for those that run beside others.
         self.groups = groups_of(self.steps, self.graph, meta)
         self.returns = self.stored(meta.returns or "") or next(reversed([*declared]), None)
@@ -282,46 +279,3 @@ class Plan:
     @property
     def needs_workers(self) -> bool:
         return self.meta.hands_over or any(step.needs_workers for step in self.steps.values())
-
-
-def _graph_of(steps: Mapping[str, Construct]) -> dict[str, set[str]]:
-    # A unit's plan has one step, which is given the results that it needs.
-    graph = {name: steps.keys() & step.needs for name, step in steps.items()}
-    for position, (gate, step) in enumerate(steps.items(), 1):
-        if step.gates and not step.parallel:
-            for name in set([*steps][position:]) - _ancestors(gate, graph):
-                graph[name].add(gate)
-    return graph
-
-
-def _running_order(
-    graph: Mapping[str, set[str]], steps: Mapping[str, Construct], reactor: type
-) -> Iterator[str]:
-    """Dependency order, and otherwise the order declared."""
-    sorter = TopologicalSorter(graph)
-    try:
-        sorter.prepare()
-    except CycleError as error:
-        cycle = [steps[name].attribute for name in reversed(error.args[1])]
-        raise DependencyError(
-            f"Steps in {reactor.__name__} need each other: {' -> '.join(cycle)}. "
-            "Remove one of these dependencies.",
-            cycle,
-        ) from None
-    position = {name: index for index, name in enumerate(graph)}
-    ready: list[tuple[int, str]] = []
-    while sorter.is_active():
-        for name in sorter.get_ready():
-            heapq.heappush(ready, (position[name], name))
-        yield (name := heapq.heappop(ready)[1])
-        sorter.done(name)
-
-
-def _ancestors(name: str, needs: Mapping[str, set[str]]) -> set[str]:
-    found: set[str] = set()
-    pending = [name]
-    while pending:
-        new = needs[pending.pop()] - found
-        found |= new
-        pending.extend(new)
-    return found

@@ -12,10 +12,10 @@ from django_reactor.definition.plan import HAS_DEADLINE, Construct, Plan
 from django_reactor.errors import CodeMismatch
 from django_reactor.state import parts
 from django_reactor.state.history import COMPENSATE, SUCCESSES
+from django_reactor.state.holders import Holder
 from django_reactor.statuses import Status
 from django_reactor.storage.db.digests import digest
 from django_reactor.storage.interrupts import interrupts
-from django_reactor.storage.limits.holders import Holder
 from django_reactor.storage.runs import queries
 
 if TYPE_CHECKING:

@@ -15,7 +15,8 @@ from django_reactor.state.history import RUN
 from django_reactor.state.record import Record
 from django_reactor.statuses import Request
 from django_reactor.storage.db import database
-from django_reactor.storage.journal.journal import Journal, Unwind
+from django_reactor.storage.journal.journal import Journal
+from django_reactor.storage.journal.unwinding import Unwind
 from django_reactor.surroundings import Surroundings
 
 if TYPE_CHECKING:

@@ -17,12 +17,12 @@ from django_reactor.definition.sources import Reader
 from django_reactor.engine import deploys
 from django_reactor.engine.limits.limiter import demand_of, key_of
 from django_reactor.state import rules
+from django_reactor.state.holders import Demand
 from django_reactor.state.setup import UnitSetup
 from django_reactor.statuses import Status
 from django_reactor.storage.db import subjects
 from django_reactor.storage.db.sql import FromNow
 from django_reactor.storage.finding import about
-from django_reactor.storage.limits.holders import Demand
 from django_reactor.storage.queueing import tracks
 from django_reactor.storage.runs import creation
 

@@ -16,7 +16,7 @@ from django_reactor.notifiers.base import Listener
 from django_reactor.state.answers import FOR_A_WORKER, Wait
 from django_reactor.storage.db import clock, database
 from django_reactor.storage.journal.commits import Commit, Writer
-from django_reactor.storage.journal.journal import Unwind
+from django_reactor.storage.journal.unwinding import Unwind
 from django_reactor.storage.limits import grants
 from django_reactor.storage.queueing import announcements
 from django_reactor.storage.rescue import rescue

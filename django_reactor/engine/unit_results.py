@@ -12,9 +12,9 @@ from django_reactor.engine.limits import deadlocks
 from django_reactor.engine.scope import Scope
 from django_reactor.errors import LimitTimeout
 from django_reactor.state.answers import Wait
+from django_reactor.state.holders import Holder
 from django_reactor.statuses import FINISHED, StepStatus
 from django_reactor.storage.limits import holds, waits
-from django_reactor.storage.limits.holders import Holder
 from django_reactor.storage.queueing import requests
 
 if TYPE_CHECKING:

@@ -27,7 +27,7 @@ from django_reactor.storage.db import clock
 from django_reactor.storage.interrupts import interrupts
 from django_reactor.storage.maps import lanes
 from django_reactor.storage.queueing import timers
-from django_reactor.storage.runs import failed_hooks, queries
+from django_reactor.storage.runs import failed_hooks, part_requests, queries
 from django_reactor.storage.runs.queries import local_moment as local_moment
 
 #: A map may leave one of these for each of its elements. A report has the first few.
@@ -258,7 +258,7 @@ class Report:
         run = self.run
         if not parts.is_pending(run.outline) or rules.is_undone_whole(run):
             return []
-        return [x.path for x in parts.open_in(failed_hooks.requests_for_parts(run.id), run.round)]
+        return [x.path for x in parts.open_in(part_requests.of_run(run.id), run.round)]
 
 
 @dataclass(frozen=True, slots=True)

@@ -3,17 +3,15 @@
 import time
 from uuid import UUID
 
-from django_reactor import events, notifiers
-from django_reactor.codec.secrets.masks import Mask
-from django_reactor.codec.secrets.stand_ins import stand_in
+from django_reactor import notifiers
 from django_reactor.engine.context import reporter
-from django_reactor.engine.execute import execute_with
 from django_reactor.engine.runtime import WorkerRuntime
 from django_reactor.models import Execution
 from django_reactor.notifiers.base import MAX_WAITING, TrackTurns
 from django_reactor.storage.db import database
 from django_reactor.storage.db.health import refresh_connections
 from django_reactor.storage.queueing import claims, tracks
+from django_reactor.worker.crashes import execute_reporting_crashes
 
 _TURN = 1.0
 """How long a job goes on taking work, before other jobs and queues get their turn."""
@@ -46,20 +44,6 @@ def notify_due(queue: str) -> bool:
         while tracks.file_some(queue) and time.monotonic() < deadline:
             pass
     return bool(work)
-
-
-def execute_reporting_crashes(execution: Execution, runtime: WorkerRuntime) -> BaseException | None:
-    """An outage is raised. For anything else it gives a stand-in, which has no secrets."""
-    try:
-        execute_with(execution, runtime)
-    except database.TRANSIENT:
-        raise
-    except BaseException as error:  # As in RQ, a step's sys.exit() does not end the worker.
-        mask = Mask(events.secrets_of(execution))
-        crash = stand_in(error, mask)
-        events.crashed(execution, error=crash, mask=mask)
-        return crash
-    return None
 
 
 def _claim(queue: str, first: UUID | None, turns: TrackTurns) -> Execution | None:

@@ -13,9 +13,9 @@ from django.db import OperationalError, connection, transaction
 from django_reactor import Lock, OrderedLock, Reactor, Run, Semaphore, step
 from django_reactor.engine.limits.limiter import demand_of
 from django_reactor.models import Execution, Hold, HoldKey
+from django_reactor.state.holders import Holder
 from django_reactor.storage.db import database
 from django_reactor.storage.limits import holds
-from django_reactor.storage.limits.holders import Holder
 from django_reactor.storage.queueing import claims
 from django_reactor.storage.rescue import rescue
 from tests.guarantees import effort

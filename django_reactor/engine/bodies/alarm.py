@@ -8,7 +8,7 @@ from collections.abc import Callable
 from types import FrameType
 from typing import Any
 
-from django_reactor.storage.journal.journal import Unwind
+from django_reactor.storage.journal.unwinding import Unwind
 from django_reactor.storage.sessions.lending import Sessions
 
 _LONGEST = 1e8

@@ -5,7 +5,7 @@ from traceback import walk_tb
 
 from django_reactor.definition.outcomes import Failure, Halt
 from django_reactor.definition.retry import Retry
-from django_reactor.storage.journal.journal import Unwind
+from django_reactor.storage.journal.unwinding import Unwind
 
 
 class Raised(Unwind):

@@ -15,7 +15,7 @@ from django_reactor.state.answers import Answer, Wait
 from django_reactor.statuses import Status
 from django_reactor.storage.db import database
 from django_reactor.storage.db.sql import FromNow
-from django_reactor.storage.journal.journal import KeyTaken, LeaseLost, Unreachable
+from django_reactor.storage.journal.unwinding import KeyTaken, LeaseLost, Unreachable
 from django_reactor.storage.queueing import announcements
 from django_reactor.storage.rescue import rescue
 

@@ -27,7 +27,7 @@ from django_reactor.storage.journal.free_keys import Swap
 from django_reactor.storage.journal.journal import Journal
 from django_reactor.storage.limits import holds
 from django_reactor.storage.queueing import requests
-from django_reactor.storage.runs import failed_hooks
+from django_reactor.storage.runs import failed_hooks, part_requests
 
 if TYPE_CHECKING:
     from django_reactor.models import Execution
@@ -110,7 +110,7 @@ def after_parts(journal: Journal) -> Settlement:
     """The run is as it was, but for its reason and the hooks that have failed."""
     journal.flush()
     run = journal.execution
-    _, newest = parts.asked(failed_hooks.requests_for_parts(run.id))[-1]
+    _, newest = part_requests.newest(run.id)
     columns = {
         "status": newest.status,
         "reason": newest.reason,

@@ -14,9 +14,9 @@ from uuid import UUID
 from django_reactor.engine import deploys, pivots
 from django_reactor.engine.limits import knots
 from django_reactor.engine.limits.knots import Blockers
+from django_reactor.state.holders import Holder
 from django_reactor.storage.journal.journal import Journal
 from django_reactor.storage.limits import grants, holds, strands
-from django_reactor.storage.limits.holders import Holder
 from django_reactor.storage.limits.waits import Waiter, Waits
 from django_reactor.storage.queueing import requests
 

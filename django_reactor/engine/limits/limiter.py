@@ -21,13 +21,13 @@ from django_reactor.errors import LimitTimeout
 from django_reactor.notifiers.base import RateWaiter
 from django_reactor.state.answers import Answer, Refused, Wait
 from django_reactor.state.history import RUN, WHOLE
+from django_reactor.state.holders import Demand, Holder
 from django_reactor.statuses import StepStatus
-from django_reactor.storage.db import database
 from django_reactor.storage.db.digests import digest
+from django_reactor.storage.journal import free_keys
 from django_reactor.storage.journal.batch import Shortcut
 from django_reactor.storage.journal.free_keys import Swap
 from django_reactor.storage.limits import grants, holds, rate_waiters
-from django_reactor.storage.limits.holders import Demand, Holder
 from django_reactor.storage.limits.holds import KEYS
 from django_reactor.storage.queueing import requests
 
@@ -169,7 +169,7 @@ class Limiter:
     def release(self, *, failed: bool = False, periods: holds.Periods = "keep") -> None:
         """With the next commit."""
         journal, holder = self.scope.journal, self.holder
-        release = partial(holds.release, holder.holds(), failed=failed, periods=periods)
+        release = partial(holds.release, grants.rows_of(holder), failed=failed, periods=periods)
         freed = journal.holdings.untouched.pop(holder, None)
         journal.defer(Shortcut(release, Swap(holder, freed)) if freed else release)
 
@@ -179,7 +179,7 @@ class Limiter:
         """Whether it holds them already, or has found their keys free and taken them."""
         journal, holder = self.scope.journal, self.holder
         are_mutexes = all(demand.kind in holds.MUTEXES for demand in demands)
-        may_cut_short = are_mutexes and database.connection().vendor == "postgresql"
+        may_cut_short = are_mutexes and free_keys.can_be_swapped()
         if not journal.holdings.has_none(holder) and (may_cut_short or not holder.element_id):
             if journal.has_deferred:
                 journal.commit()  # That may release them.

@@ -19,10 +19,10 @@ from django_reactor.definition import paths, registry
 from django_reactor.definition.limits import RateLimit
 from django_reactor.engine import deploys
 from django_reactor.engine.limits import deadlocks
+from django_reactor.state.holders import Holder
 from django_reactor.statuses import Request, Status
 from django_reactor.storage.db import database
 from django_reactor.storage.limits import contention, grants, holds, rate_waiters
-from django_reactor.storage.limits.holders import Holder
 from django_reactor.storage.queueing import requests
 
 if TYPE_CHECKING:

@@ -40,7 +40,7 @@ def around_run(scope: Scope, run_steps: Walk) -> Answer:
     elif isinstance(answer, Refused):
         limiter.release(periods="free")
     elif isinstance(answer, Wait) and answer.status in (Status.PAUSED, Status.BLOCKED):
-        scope.journal.defer(partial(holds.release, holds.mutexes(limiter.holder.holds())))
+        scope.journal.defer(partial(holds.release, holds.mutexes(grants.rows_of(limiter.holder))))
     return answer
 
 

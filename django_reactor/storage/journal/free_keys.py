@@ -10,10 +10,12 @@ Only PostgreSQL has such statements.
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, NamedTuple
 from uuid import UUID
 
+from django_reactor.state.holders import Demand, Holder
 from django_reactor.storage.db import sql
+from django_reactor.storage.db.database import connection
 
 if TYPE_CHECKING:
     from django_reactor.models import Execution
@@ -22,26 +24,8 @@ _KEYS, _HOLDS = "django_reactor_holdkey", "django_reactor_hold"
 _COLUMNS = ("execution_id", "element_id", "path", "kind", "key", "digest", "capacity")
 
 
-class Holder(Protocol):
-    """This and the next are those of `limits/holders.py`, which lies above the journal."""
-
-    @property
-    def run_id(self) -> UUID: ...
-    @property
-    def element_id(self) -> int | None: ...
-    @property
-    def path(self) -> str: ...
-
-
-class Demand(Protocol):
-    @property
-    def kind(self) -> str: ...
-    @property
-    def key(self) -> str: ...
-    @property
-    def digest(self) -> UUID: ...
-    @property
-    def capacity(self) -> int: ...
+def can_be_swapped() -> bool:
+    return connection().vendor == "postgresql"
 
 
 class Holdings:

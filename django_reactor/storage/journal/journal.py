@@ -14,11 +14,6 @@ from django_reactor.storage.journal import commits
 from django_reactor.storage.journal.batch import Batch
 from django_reactor.storage.journal.free_keys import Holdings
 from django_reactor.storage.journal.sender import Courier, Sender
-from django_reactor.storage.journal.sender import KeyTaken as KeyTaken
-from django_reactor.storage.journal.sender import LeaseLost as LeaseLost
-from django_reactor.storage.journal.sender import Seal as Seal
-from django_reactor.storage.journal.sender import Unreachable as Unreachable
-from django_reactor.storage.journal.sender import Unwind as Unwind
 
 if TYPE_CHECKING:
     from django_reactor.models import Execution

@@ -143,3 +143,9 @@ def drop_superseded(run_id: UUID, snooze: Record) -> None:
     )
     if ids:
         rows.filter(id=ids).delete()
+
+
+def at(run_id: UUID, element_id: int | None, path: str) -> list[Record]:
+    rows = Rows(tables.StepRecord).filter(execution_id=run_id, element_id=element_id, path=path)
+    found = (Record(*row) for row in rows.values(*COLUMNS, order_by="id"))
+    return [record for record in found if record.path == path]  # MySQL ignores case.

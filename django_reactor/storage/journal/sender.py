@@ -16,6 +16,7 @@ from django_reactor.storage.interrupts import expectations
 from django_reactor.storage.journal import commits, records, references
 from django_reactor.storage.journal.batch import Batch, Shortcut
 from django_reactor.storage.journal.free_keys import Swap
+from django_reactor.storage.journal.unwinding import KeyTaken, LeaseLost, Unreachable, Unwind
 from django_reactor.storage.queueing import announcements
 from django_reactor.storage.queueing.leases import NO_LEASE, RESCUE_JUMP, Lease, heartbeat
 
@@ -38,22 +39,6 @@ class Courier(Protocol):
         self, attempt: Callable[[], T], patience: float, *, is_ours: bool, is_one_commit: bool
     ) -> T:
         """As `database.persistently`. One that `is_one_commit` sends nothing else."""
-
-
-class Unwind(BaseException):
-    """Leaves the walk through a plan. It is never a step's failure."""
-
-
-class LeaseLost(Unwind):
-    """The execution has another executor now, so this one must start nothing more."""
-
-
-class KeyTaken(Unwind):
-    """A new run was not inserted, because another has its key."""
-
-
-class Unreachable(Unwind):
-    """The database did not come back in time. The cause is its error."""
 
 
 class _FencedOut(Unwind):

@@ -12,12 +12,12 @@ from django.db.models import Subquery
 
 from django_reactor.definition import paths
 from django_reactor.definition.limits import Lock
+from django_reactor.state.holders import Demand, Holder
 from django_reactor.statuses import Status
 from django_reactor.storage.db import database, digests, lookups, sql, tables
 from django_reactor.storage.db.database import connection
 from django_reactor.storage.db.lookups import Rows
 from django_reactor.storage.limits import strands
-from django_reactor.storage.limits.holders import Demand, Holder
 from django_reactor.storage.maps import maps
 from django_reactor.storage.queueing import requests
 
@@ -125,7 +125,7 @@ def _borrower_beside(holder: Holder, lent: "Hold") -> "Hold | None":
 
 def revise(holder: Holder, digest: UUID, demand: Demand | None, *, has_begun: bool) -> None:
     """Bring a place up to date with a deploy. Without a `demand`, its holder no longer wants it."""
-    row = holder.holds().filter(digest=digest)
+    row = rows_of(holder).filter(digest=digest)
     if (hold := row.first()) is None:
         advance(set() if demand else {digest})
         return
@@ -203,6 +203,10 @@ def first_waiter(digest: UUID) -> "Hold | None":
 
 def rows(**columns: object) -> "Rows[Hold]":
     return Rows(tables.Hold).filter(**columns)
+
+
+def rows_of(holder: Holder) -> "Rows[Hold]":
+    return rows(execution_id=holder.run_id, element_id=holder.element_id, path=holder.path)
 
 
 def lock_keys(digests: Sequence[UUID]) -> None:

@@ -11,12 +11,12 @@ from django.db.models import Max, Q
 
 from django_reactor.definition import paths
 from django_reactor.definition.limits import Lock, OrderedLock, Period, Semaphore
+from django_reactor.state.holders import Demand, Holder
 from django_reactor.storage.db import tables
 from django_reactor.storage.db.database import Now
 from django_reactor.storage.db.lookups import Rows
 from django_reactor.storage.limits import grants
 from django_reactor.storage.limits.grants import HELD, REFUSED, SPENT, WAITING
-from django_reactor.storage.limits.holders import Demand, Holder
 
 if TYPE_CHECKING:
     from django_reactor.models import Hold
@@ -64,7 +64,7 @@ def mutexes(holds: "Rows[Hold]") -> "Rows[Hold]":
 
 def standing(holder: Holder, demands: Sequence[Demand]) -> Literal["none", "all", "some"]:
     """How much of this it has. No other run takes a hold away, so this needs no lock."""
-    mine = {(*row,) for row in holder.holds().values("digest", "state", "capacity")}
+    mine = {(*row,) for row in grants.rows_of(holder).values("digest", "state", "capacity")}
     if mine == {(demand.digest, HELD, demand.capacity) for demand in demands}:
         return "all"
     return "some" if mine else "none"
@@ -108,7 +108,7 @@ def take(
 
 
 def _by_key(holder: Holder) -> "dict[UUID, Hold]":
-    return {hold.digest: hold for hold in holder.holds().objects()}
+    return {hold.digest: hold for hold in grants.rows_of(holder).objects()}
 
 
 def _is_outdated(hold: "Hold", demand: Demand | None, has_begun: bool) -> bool:

@@ -7,10 +7,10 @@ from uuid import UUID
 
 from django.core.exceptions import ObjectDoesNotExist
 
+from django_reactor.state.holders import Holder
 from django_reactor.storage.db import database, digests
 from django_reactor.storage.db.sql import FromNow
 from django_reactor.storage.limits import grants
-from django_reactor.storage.limits.holders import Holder
 from django_reactor.storage.queueing import requests
 
 

@@ -13,11 +13,11 @@ from django.db.models import Q, QuerySet
 from django_reactor.definition import paths, registry
 from django_reactor.definition.plan import Plan
 from django_reactor.errors import CodeMismatch
+from django_reactor.state.holders import Holder
 from django_reactor.state.record import flights_in
 from django_reactor.statuses import ElementStatus, Kind
 from django_reactor.storage.db import tables
 from django_reactor.storage.db.lookups import Rows
-from django_reactor.storage.limits.holders import Holder
 from django_reactor.storage.maps import maps
 from django_reactor.storage.queueing import requests
 

@@ -10,11 +10,11 @@ from django.db.models import Q
 
 from django_reactor.definition import paths
 from django_reactor.definition.plan import Plan
+from django_reactor.state.holders import Holder
 from django_reactor.statuses import AT_REST, ElementStatus, Kind, Request, Status, StepStatus
 from django_reactor.storage.db import tables
 from django_reactor.storage.db.lookups import Rows
 from django_reactor.storage.limits import grants, holds, strands
-from django_reactor.storage.limits.holders import Holder
 from django_reactor.storage.maps import maps
 from django_reactor.storage.queueing import requests
 

@@ -11,13 +11,13 @@ from django_reactor import notifiers
 from django_reactor.codec import failures
 from django_reactor.definition.outcomes import Failure
 from django_reactor.state import causes
+from django_reactor.state.holders import Holder
 from django_reactor.state.record import ROW, Record, flights_in
 from django_reactor.statuses import Kind, Request, Status, StepStatus
 from django_reactor.storage.db import sql, tables
 from django_reactor.storage.db.chunks import chunks
 from django_reactor.storage.db.database import connection
-from django_reactor.storage.limits import holds
-from django_reactor.storage.limits.holders import Holder
+from django_reactor.storage.limits import grants, holds
 from django_reactor.storage.maps import lanes
 from django_reactor.storage.queueing import announcements, requests
 from django_reactor.storage.queueing.leases import NO_LEASE, RESCUE_JUMP
@@ -153,9 +153,13 @@ def _release_for_outcome(run_id: UUID, cut_off: CutOff) -> None:
     if cut_off.recorded_as in (None, StepStatus.SNOOZED):
         return
     if flight.action == "run" and cut_off.recorded_as != StepStatus.HALTED:
-        holds.release(Holder(run_id, flight.element_id, flight.path).holds(), periods="spend")
+        holds.release(
+            grants.rows_of(Holder(run_id, flight.element_id, flight.path)), periods="spend"
+        )
     else:
-        holds.release(Holder(run_id, flight.element_id, f"{flight.path}:{flight.action}").holds())
+        holds.release(
+            grants.rows_of(Holder(run_id, flight.element_id, f"{flight.path}:{flight.action}"))
+        )
 
 
 def _end_leases(losses: Sequence[Loss], *, counts: bool, due: bool) -> None:

@@ -11,13 +11,13 @@ from django.db import IntegrityError, transaction
 
 from django_reactor import events, notifiers
 from django_reactor.notifiers.base import MAX_WAITING
+from django_reactor.state.holders import Demand
 from django_reactor.storage.db import database, subjects, tables
 from django_reactor.storage.db.chunks import chunks
 from django_reactor.storage.db.lookups import Rows
 from django_reactor.storage.interrupts import expectations
 from django_reactor.storage.journal import references
 from django_reactor.storage.limits import grants
-from django_reactor.storage.limits.holders import Demand
 from django_reactor.storage.queueing import announcements
 from django_reactor.storage.runs import bulk_rows
 

@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING, Any
 
 from django.db.models.base import ModelState
 
+from django_reactor.state.holders import Demand, Holder
 from django_reactor.statuses import Kind
 from django_reactor.storage.db import database, tables
 from django_reactor.storage.interrupts import expectations
 from django_reactor.storage.journal import commits, references
-from django_reactor.storage.journal.journal import KeyTaken
+from django_reactor.storage.journal.unwinding import KeyTaken
 from django_reactor.storage.limits import holds
-from django_reactor.storage.limits.holders import Demand, Holder
 from django_reactor.storage.queueing import announcements
 
 if TYPE_CHECKING:

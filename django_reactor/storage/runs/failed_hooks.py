@@ -17,7 +17,9 @@ from django_reactor.state.record import COLUMNS, Record
 from django_reactor.storage.db import tables
 from django_reactor.storage.db.chunks import chunks
 from django_reactor.storage.db.lookups import Rows
+from django_reactor.storage.journal import records
 from django_reactor.storage.maps import maps
+from django_reactor.storage.runs import part_requests
 
 if TYPE_CHECKING:
     from django_reactor.models import Execution
@@ -28,14 +30,6 @@ def outstanding(
 ) -> list[tuple[int, Record]]:
     """Each with the id of its row."""
     return [(pk, record) for pk, record, _ in _with_subjects(run, order_by, most)]
-
-
-def requests_for_parts(run_id: UUID) -> list[Record]:
-    return _records_at(run_id, None, parts.PENDING)
-
-
-def ask_for_part(run_id: UUID, part: parts.Part, round_: int) -> None:
-    tables.StepRecord.objects.create(execution_id=run_id, **asdict(part.request(round_)))
 
 
 def dismiss(run: "Execution", reason: str) -> None:
@@ -63,7 +57,7 @@ def _give_up_on(run_id: UUID, element_id: int | None, path: str) -> str:
     if path.endswith("]"):
         Rows(tables.ElementOutcome).filter(id=element_id).update(owed_from=None)
     past = history.History()
-    past.records = _records_at(run_id, element_id, path)
+    past.records = records.at(run_id, element_id, path)
     return past.owed or history.UNDO
 
 
@@ -80,7 +74,7 @@ def _with_subjects(
             yield pk, (record := Record(*row)), [record.path.removesuffix(".")]
         return
     dismissed = own.filter(kind=parts.DISMISSAL).aggregate(last=Max("round", default=-1))["last"]
-    rounds = _RoundsOfParts(parts.asked(requests_for_parts(run.id)))
+    rounds = _RoundsOfParts(parts.asked(part_requests.of_run(run.id)))
     found = ((pk, Record(*row)) for pk, *row in rows.filter(round__gt=dismissed))
     judged = ((pk, record, rounds.not_retried(record)) for pk, record in found)
     yield from islice((x for x in judged if x[2]), most)
@@ -104,9 +98,3 @@ class _RoundsOfParts:
 
     def _last_asked(self, path: str) -> int:
         return max((self._latest.get(x, -1) for x in paths.enclosing(path)), default=-1)
-
-
-def _records_at(run_id: UUID, element_id: int | None, path: str) -> list[Record]:
-    rows = Rows(tables.StepRecord).filter(execution_id=run_id, element_id=element_id, path=path)
-    found = (Record(*row) for row in rows.values(*COLUMNS, order_by="id"))
-    return [record for record in found if record.path == path]  # MySQL ignores case.

@@ -22,9 +22,9 @@ from django_reactor.storage.db.lifeline import Lifeline
 from django_reactor.storage.queueing import announcements
 from django_reactor.storage.queueing.leases import Lease, heartbeat
 from django_reactor.worker.activity import Board, Slot
+from django_reactor.worker.crashes import execute_reporting_crashes
 from django_reactor.worker.dispatching.claiming import Claimer
 from django_reactor.worker.dispatching.quarantine import ALONE_AFTER
-from django_reactor.worker.jobs import execute_reporting_crashes
 from django_reactor.worker.options import WorkerOptions
 from django_reactor.worker.trouble import Trouble
 

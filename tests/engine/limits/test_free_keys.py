@@ -13,10 +13,10 @@ from django.db import OperationalError, connection, connections, transaction
 from django_reactor import Lock, Reactor, Semaphore, step
 from django_reactor.engine.limits.limiter import demand_of
 from django_reactor.models import Execution, Hold, HoldKey
+from django_reactor.state.holders import Holder
 from django_reactor.storage.db import isolation
 from django_reactor.storage.journal.commits import Writer
 from django_reactor.storage.limits import grants, holds
-from django_reactor.storage.limits.holders import Holder
 from tests.engine.limits.places import (
     drained,
     held,

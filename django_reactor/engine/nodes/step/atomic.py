@@ -6,7 +6,7 @@ from django_reactor.engine.bodies.raised import Raised
 from django_reactor.engine.executor import Executor, passes_through
 from django_reactor.errors import ReactorError
 from django_reactor.storage.db import database, transient
-from django_reactor.storage.journal.journal import Seal
+from django_reactor.storage.journal.sender import Seal
 from django_reactor.storage.sessions.spanning import Span
 
 #: After this many, a body that loses its connection every time is taken to be the cause.

@@ -4,9 +4,6 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 from uuid import UUID
 
-from django_reactor.storage.db import tables
-from django_reactor.storage.db.lookups import Rows
-
 if TYPE_CHECKING:
     from django_reactor.models import Hold
 
@@ -31,10 +28,6 @@ class Holder:
     def hook(self) -> str:
         """The action, if it is a step's hook."""
         return self.path.partition(":")[2]
-
-    def holds(self) -> "Rows[Hold]":
-        place = Rows(tables.Hold).filter(execution_id=self.run_id, element_id=self.element_id)
-        return place.filter(path=self.path)
 
 
 @dataclass(frozen=True, slots=True)
