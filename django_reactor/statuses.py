@@ -76,3 +76,10 @@ class Request(IntFlag):
     BLOCK = 32
     #: To a lane: finish the element in hand and start no other.
     DRAIN = 64
+
+
+# Plain numbers, since a flag's operators are slow.
+#: The requests that end a run's way forward for good.
+DECISIONS = int(Request.HALT | Request.UNDO | Request.ABANDON)
+#: Those under which no body starts.
+STOPS = DECISIONS | int(Request.ABORT | Request.BLOCK)

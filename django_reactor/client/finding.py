@@ -10,11 +10,12 @@ from django.db.models import Q
 from django.utils import timezone
 
 from django_reactor import tenants
+from django_reactor.client.arguments import checked_statuses
 from django_reactor.definition.limits import key_text
 from django_reactor.definition.plan import Plan, Planned
-from django_reactor.errors import InputError, suggest
+from django_reactor.errors import InputError
 from django_reactor.offloop import off_loop
-from django_reactor.statuses import Kind, Status
+from django_reactor.statuses import Kind
 from django_reactor.storage.db import digests, tables
 from django_reactor.storage.finding import about as subjects
 from django_reactor.storage.finding import backfill
@@ -118,7 +119,7 @@ def prepared(
 ) -> Callable[[], Listing]:
     """The arguments are checked now, and the database is asked later."""
     subject = None if about is None else subjects.subject_of(about, "about is")
-    name, statuses = _name(reactor), _statuses(status)
+    name, statuses = _name(reactor), checked_statuses(status, "status")
     keys = (
         None if key is None else digests.key_range(key_text(key, "A key", InputError.about("key")))
     )
@@ -155,17 +156,6 @@ def _name(reactor: object) -> str | None:
     if isinstance(reactor, type) and issubclass(reactor, Planned) and "_plan" in vars(reactor):
         return reactor._plan.name
     raise InputError.about("reactor")(f"reactor takes a reactor's class or name, not {reactor!r}.")
-
-
-def _statuses(given: Any) -> list[str] | None:
-    if given is None:
-        return None
-    statuses = [*given] if isinstance(given, Iterable) and not isinstance(given, str) else [given]
-    for status in statuses:
-        if status not in Status.values:
-            hint = suggest(str(status), Status.values)
-            raise InputError.about("status")(f"There is no status {status!r}.{hint}")
-    return statuses
 
 
 def _moment(given: object, name: str) -> datetime | None:

@@ -7,11 +7,12 @@ from uuid import UUID
 from django.utils.functional import Promise
 
 from django_reactor.client import operations
+from django_reactor.client.arguments import checked_statuses
 from django_reactor.codec.failures import readable
 from django_reactor.definition import addresses, paths
 from django_reactor.definition.outcomes import Failure
 from django_reactor.engine import deploys, run_rows
-from django_reactor.errors import CodeMismatch, InputError, InvalidState, suggest
+from django_reactor.errors import CodeMismatch, InputError, InvalidState
 from django_reactor.state import parts, rules
 from django_reactor.statuses import Request, Status
 from django_reactor.storage.maps import maps
@@ -33,7 +34,7 @@ def undo(
     background: bool,
     stamp: str | None = None,
 ) -> Failure | None:
-    reason, allowed = _checked_reason(reason), _checked_statuses(if_status)
+    reason, allowed = _checked_reason(reason), checked_statuses(if_status, "if_status")
     if only is not None:
         check_part(operations.get(run_id), only)
 
@@ -124,16 +125,3 @@ def _checked_reason(reason: object) -> str:
     if not isinstance(reason, str | Promise):
         raise InputError.about("reason")(f"Give text, not {type(reason).__name__}.")
     return readable(str(reason))
-
-
-def _checked_statuses(given: str | Iterable[str] | None) -> list[str] | None:
-    if given is None:
-        return None
-    statuses = (
-        list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
-    )
-    for status in statuses:
-        if status not in Status.values:
-            hint = suggest(str(status), Status.values)
-            raise InputError.about("if_status")(f"There is no status {status!r}.{hint}")
-    return [str(status) for status in statuses]

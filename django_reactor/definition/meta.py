@@ -105,12 +105,7 @@ def _wire_about(given: object, names: Names) -> Source | None:
         raise DefinitionError(
             "about takes a function of the inputs, as in `lambda order: [order.customer]`."
         )
-    for name in source.names:
-        if name in names.steps:
-            raise DefinitionError(
-                f"about is read as the run is created, so it cannot read the step {name!r}. "
-                "Use inputs only."
-            )
+    names.require_inputs_only(source, "about")
     return source
 
 

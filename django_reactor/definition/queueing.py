@@ -28,10 +28,5 @@ def wire_fair_by(given: object, names: Names) -> Source | None:
     source = names.source(given)
     if isinstance(source, Constant):
         key_text(given, "fair_by, unless it is a function or a ref(),", DefinitionError)
-    for name in source.names:
-        if name in names.steps:
-            raise DefinitionError(
-                f"fair_by is read as the run is created, so it cannot read the step {name!r}. "
-                "Use inputs only."
-            )
+    names.require_inputs_only(source, "fair_by")
     return source

@@ -142,6 +142,14 @@ class Names:
                 raise DefinitionError(f"It needs {name!r}, which is no input and no step.{hint}")
         return source
 
+    def require_inputs_only(self, source: Source, option: str) -> None:
+        for name in source.names:
+            if name in self.steps:
+                raise DefinitionError(
+                    f"{option} is read as the run is created, so it cannot read the step {name!r}. "
+                    "Use inputs only."
+                )
+
     def wire(
         self, step: str, wanted: Mapping[str, bool], args: Mapping[str, object]
     ) -> dict[str, Source]:

@@ -13,7 +13,7 @@ from django_reactor.errors import CodeMismatch
 from django_reactor.state.answers import OVERDUE, Answer, Wait
 from django_reactor.state.history import RUN
 from django_reactor.state.record import Record
-from django_reactor.statuses import Request
+from django_reactor.statuses import STOPS, Request
 from django_reactor.storage.db import database
 from django_reactor.storage.journal.journal import Journal
 from django_reactor.storage.journal.unwinding import Unwind
@@ -25,8 +25,7 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 #: The requests that stop a hook from starting. A halt lets an element finish rolling back.
-_STOP_HOOKS = int(Request.UNDO | Request.ABORT | Request.BLOCK | Request.ABANDON)
-_STOP_BODIES = _STOP_HOOKS | int(Request.HALT)
+_STOP_HOOKS = STOPS & ~int(Request.HALT)
 _DRAIN = int(Request.DRAIN)
 #: With the connection intact, a database error may be a user's bad query, so retries are few.
 _MAX_HICCUPS = 3
@@ -111,7 +110,7 @@ class Executor:
         """The step at `path` has ended the walk, which still waits for bodies beside it."""
 
     def heed(self, action: str) -> None:
-        stops = _STOP_BODIES | _DRAIN * self.between_elements if action == RUN else _STOP_HOOKS
+        stops = STOPS | _DRAIN * self.between_elements if action == RUN else _STOP_HOOKS
         if self.execution.requests & stops or self.runtime.stopping:
             raise Asked
 

@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import NamedTuple, Protocol
 from uuid import UUID
 
+#: A worker goes on to other due executions, so hints of this many serve any backlog.
 MAX_WAITING = 32
-"""A worker goes on to other due executions, so hints of this many serve any backlog."""
 
 #: Executions that are due, each with a description for people.
 Work = Sequence[tuple[UUID, str]]

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from django_reactor.errors import InvalidState
 from django_reactor.state import rules
-from django_reactor.statuses import FINISHED, Request
+from django_reactor.statuses import DECISIONS, FINISHED
 
 if TYPE_CHECKING:
     from django_reactor.models import Execution
@@ -15,7 +15,6 @@ COLUMNS = (
     *("status", "round", "ending", "requests", "rollback_failed"),
     *("version", "token", "due_at"),
 )
-_DECISIONS = int(Request.HALT | Request.UNDO | Request.ABANDON)
 
 
 class Changed(InvalidState):
@@ -27,7 +26,7 @@ def of(run: "Execution", *, exact: bool = False) -> str:
 
     Nobody could confirm in time otherwise. It loses it on stopping, ending or turning back.
     """
-    course = run.round, run.ending, int(run.requests) & _DECISIONS, bool(run.rollback_failed)
+    course = run.round, run.ending, int(run.requests) & DECISIONS, bool(run.rollback_failed)
     is_fixed = exact or rules.is_at_rest(run)
     place = (str(run.status), run.version) if is_fixed else run.status in FINISHED
     # Being woken changes nothing but its timer.

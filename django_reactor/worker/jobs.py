@@ -13,10 +13,10 @@ from django_reactor.storage.db.health import refresh_connections
 from django_reactor.storage.queueing import claims, tracks
 from django_reactor.worker.crashes import execute_reporting_crashes
 
+#: How long a job goes on taking work, before other jobs and queues get their turn.
 _TURN = 1.0
-"""How long a job goes on taking work, before other jobs and queues get their turn."""
+#: How long one look at a queue goes on filing, when a crowd has come due at once.
 _FILING_FOR = 0.5
-"""How long one look at a queue goes on filing, when a crowd has come due at once."""
 
 
 def carry(execution_id: str, queue: str) -> None:

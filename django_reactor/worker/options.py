@@ -2,11 +2,8 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
-from django.db import connections
-
-from django_reactor.conf import config
+from django_reactor.storage.db import database
 
 DEFAULT_CONCURRENCY = 100
 
@@ -28,5 +25,4 @@ class WorkerOptions:
 
 
 def database_is_in_memory() -> bool:
-    database: Any = connections[config().database]
-    return database.vendor == "sqlite" and bool(database.is_in_memory_db())
+    return database.is_in_memory(database.connection())

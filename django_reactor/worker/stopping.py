@@ -12,8 +12,8 @@ from typing import Any
 logger = logging.getLogger("django_reactor")
 
 SIGNALS = (signal.SIGINT, signal.SIGTERM)
+#: Wrappers such as `timeout` pass on a signal that their whole process group got as well.
 _ECHO = 0.1
-"""Wrappers such as `timeout` pass on a signal that their whole process group got as well."""
 
 _replaced_handlers: dict[signal.Signals, Any] = {}
 _forking = threading.local()

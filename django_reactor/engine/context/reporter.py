@@ -6,7 +6,6 @@ import os
 import threading
 import time
 from collections.abc import Callable
-from typing import Any
 from uuid import UUID
 
 from django_reactor import codec
@@ -63,12 +62,9 @@ class Reporter:
 
     def _begin(self) -> UUID:
         self.run_id, self._trees = self._journal.run_id, self._known()
-        self._is_shared = self._journal.is_visible and not _is_in_memory(database.connection())
+        is_in_memory = database.is_in_memory(database.connection())
+        self._is_shared = self._journal.is_visible and not is_in_memory
         return reports.id_of(self.run_id, self._record)
-
-
-def _is_in_memory(own: Any) -> bool:
-    return bool(own.vendor == "sqlite" and own.is_in_memory_db())
 
 
 class _Scribe:

@@ -28,7 +28,7 @@ from django_reactor.state.answers import (
     Wait,
 )
 from django_reactor.state.setup import UnitSetup
-from django_reactor.statuses import AT_REST, Request, Status
+from django_reactor.statuses import AT_REST, STOPS, Request, Status
 from django_reactor.storage.journal import records
 from django_reactor.storage.limits import holds
 from django_reactor.storage.maps import failed_maps, lanes
@@ -38,7 +38,6 @@ from django_reactor.storage.runs import failed_hooks
 if TYPE_CHECKING:
     from django_reactor.models import Execution
 
-_STOPS = int(Request.HALT | Request.UNDO | Request.ABANDON | Request.ABORT | Request.BLOCK)
 _WAKE, _ABANDON = int(Request.WAKE), int(Request.ABANDON)
 
 
@@ -103,11 +102,11 @@ class RunExecutor(LeaseHolder):
         # But for one that undoes parts, it may be of another part.
         ignored = acting_on | (0 if heeds_news or of_parts else _WAKE)
         if isinstance(answer, Wait) and answer.reason == FOR_A_WORKER.reason:
-            ignored = _STOPS | _WAKE  # They stay on the row, for the worker that takes it next.
+            ignored = STOPS | _WAKE  # They stay on the row, for the worker that takes it next.
         released = self.journal.release(
             settlement.columns,
             answered=ignored if at_rest else 0,
-            unless_asked=(_STOPS | _WAKE) & ~ignored,
+            unless_asked=(STOPS | _WAKE) & ~ignored,
             work=settlement.tidy,
         )
         if released:
@@ -145,7 +144,7 @@ class RunExecutor(LeaseHolder):
             self._overrule(execution.requests & (Request.HALT | Request.ABANDON))
         elif parts.is_pending(execution.outline):
             journal.answer(Request.HALT | Request.ABANDON)
-        asked = self._acting_on = execution.requests & _STOPS
+        asked = self._acting_on = execution.requests & STOPS
         if asked & Request.UNDO:
             return self._begin_undo()
         if asked & Request.HALT:
@@ -183,7 +182,7 @@ class RunExecutor(LeaseHolder):
             self.journal.defer(partial(holds.release, inner))
         if execution.requests & Request.BLOCK:
             self.journal.set(reason="")  # It came with that request, and may quote an exception.
-        self.journal.answer(_STOPS)
+        self.journal.answer(STOPS)
         self._acting_on = 0
         if parts.is_pending(execution.outline):
             self.journal.set(outline=parts.unmarked(execution.outline), finished_at=None)

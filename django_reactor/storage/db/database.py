@@ -125,12 +125,13 @@ def in_test_case(database: BaseDatabaseWrapper) -> bool:
     return any(map(internals.is_opened_by_test_case, database.atomic_blocks[:1]))
 
 
+def is_in_memory(database: Any) -> bool:
+    return database.vendor == "sqlite" and bool(database.is_in_memory_db())
+
+
 def is_private() -> bool:
     """Another connection could share neither an open transaction nor a database in memory."""
-    return any(
-        database.in_atomic_block or (database.vendor == "sqlite" and database.is_in_memory_db())  # type: ignore[attr-defined]
-        for database in connections.all()
-    )
+    return any(x.in_atomic_block or is_in_memory(x) for x in connections.all())
 
 
 def refuse_transaction(call: str, way_out: str) -> None:

@@ -1,5 +1,6 @@
 """What the hand-written statements share: names, placeholders and values for each database."""
 
+import json
 from collections.abc import Iterable, Sequence
 from datetime import datetime
 from functools import cache
@@ -19,6 +20,18 @@ ELEMENTS = "django_reactor_elementoutcome"
 FromNow = NewType("FromNow", float)
 #: To these the database adds its own clock.
 _FROM_NOW = ("due_at", "lease_until")
+
+
+#: Characters in one statement, well within MySQL's `max_allowed_packet`.
+MOST_TEXT = 2_000_000
+
+#: Many values as one parameter, which the driver takes many times faster than one for each.
+as_json = json.JSONEncoder(separators=(",", ":"), default=str, check_circular=False).encode
+
+
+def as_array(ids: Iterable[object]) -> str:
+    """For PostgreSQL. As text, which the driver takes many times faster than a list."""
+    return f"{{{','.join(map(str, ids))}}}"
 
 
 def names(vendor: str, *columns: str) -> str:
@@ -50,6 +63,13 @@ def write(statement: str, values: Sequence[Any]) -> int:
     with database.cursor() as cursor:
         cursor.execute(statement, adapted(database, values))
         return int(cursor.rowcount)
+
+
+def read(statement: str, values: Sequence[object]) -> list[Any]:
+    database = connection()
+    with database.cursor() as cursor:
+        cursor.execute(statement, adapted(database, values))
+        return list(cursor.fetchall())
 
 
 @cache

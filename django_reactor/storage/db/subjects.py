@@ -1,6 +1,5 @@
 """What a run is about, as it is indexed. One range of digests has all that share a text."""
 
-import json
 import unicodedata
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -24,13 +23,12 @@ _COLUMNS = ("execution_id", "place", "digest", "model", "text")
 _UNSAVED = "unsaved_subjects"
 _KEYS_PLACE = -1
 _LONGEST_SHOWN = 200
-#: On PostgreSQL, for any number of rows, which `as_json` gives as one parameter.
+#: On PostgreSQL, for any number of rows, which `sql.as_json` gives as one parameter.
 INSERT = (
     f"INSERT INTO {_TABLE} ({sql.names('postgresql', *_COLUMNS)}) "
     "SELECT (x->>0)::uuid, (x->>1)::integer, (x->>2)::uuid, x->>3, x->>4 "
     "FROM json_array_elements(%s::json) AS x"
 )
-as_json = json.JSONEncoder(separators=(",", ":"), default=str, check_circular=False).encode
 Row = tuple[Any, ...]
 
 
@@ -101,7 +99,7 @@ def insert(new: Sequence[Row]) -> None:
         return
     own = connection()
     if own.vendor == "postgresql":
-        sql.write(INSERT, [as_json(new)])
+        sql.write(INSERT, [sql.as_json(new)])
         return
     with own.cursor() as cursor:
         statement = sql.insert(own.vendor, _TABLE, _COLUMNS)

@@ -153,7 +153,7 @@ class Writer:
             values += (*change.values(), element_id)
             changes += ((*change,),)
         if about:
-            values.append(subjects.as_json(about))
+            values.append(sql.as_json(about))
         statement = _single_statement(own_row, len(commit.records), changes, bool(about), swap)
         self._cursor.execute(statement, values)
         return bool(self._cursor.cursor.rowcount)

@@ -85,19 +85,17 @@ class Swap:
         if self.leaver and not isinstance(self.leaver, UUID):
             place = [self.leaver.run_id, self.leaver.path, self.leaver.element_id]
             place = place[:2] if self.leaver.element_id is None else place
-        before = [_array(new)] * 2 + [new_runs_key] * bool(new_runs_key) if new else []
-        condition = [*place, _array(freed)] + [_array(freed)] * bool(freed) if place else []
-        after: list[Any] = [_array(keys) for keys in (freed, dropped) if keys]
+        before = [sql.as_array(new)] * 2 + [new_runs_key] * bool(new_runs_key) if new else []
+        condition = (
+            [*place, sql.as_array(freed)] + [sql.as_array(freed)] * bool(freed) if place else []
+        )
+        after: list[Any] = [sql.as_array(keys) for keys in (freed, dropped) if keys]
         if taker := self.taker:
             for x in self.demands:
                 after += taker.run_id, taker.element_id, taker.path, x.kind, x.key, x.digest
                 after.append(x.capacity)
         sizes = len(new), len(place), len(freed), len(dropped), len(self.demands)
         return _parts(*sizes, bool(new_runs_key)), before, condition, after
-
-
-def _array(digests: list[UUID]) -> str:
-    return f"{{{','.join(map(str, digests))}}}"
 
 
 @lru_cache(maxsize=256)

@@ -1,6 +1,5 @@
 """Many executors' commits made durable together. Each is fenced, and none waits for a lock."""
 
-import json
 from collections.abc import Collection, Sequence
 from functools import lru_cache
 from typing import Any
@@ -16,8 +15,6 @@ from django_reactor.storage.journal.commits import Busy, Commit, Writer
 Member = tuple[Writer, Commit]
 #: Besides that, what `Writer.write` answers.
 Answer = int | Busy | None
-
-_as_json = json.JSONEncoder(separators=(",", ":"), default=str, check_circular=False).encode
 
 
 def write(members: Sequence[Member]) -> list[Answer]:
@@ -92,20 +89,15 @@ def _all_at_once(members: Sequence[Member]) -> dict[UUID, int]:
         for element_id, change in commit.elements.items():
             elements[element_id] = [change, member]
             element_columns.update(change)
-    values = {"given": _as_json(given), "ids": _array(given)}
+    values = {"given": sql.as_json(given), "ids": sql.as_array(given)}
     if records:
-        values["records"] = _as_json(records)
+        values["records"] = sql.as_json(records)
     if elements:
-        values |= {"elements": _as_json(elements), "element_ids": _array(elements)}
+        values |= {"elements": sql.as_json(elements), "element_ids": sql.as_array(elements)}
     statement = _statement(frozenset(columns), bool(records), frozenset(element_columns))
     with database.connection().cursor() as cursor:
         cursor.execute(statement, values)
         return dict(cursor.fetchall())
-
-
-def _array(ids: Collection[object]) -> str:
-    """As text, which the driver takes many times faster than a list."""
-    return f"{{{','.join(map(str, ids))}}}"
 
 
 @lru_cache(maxsize=256)

@@ -11,7 +11,7 @@ from django.db.models import Q
 from django_reactor.definition import paths
 from django_reactor.definition.plan import Plan
 from django_reactor.state.holders import Holder
-from django_reactor.statuses import AT_REST, ElementStatus, Kind, Request, Status, StepStatus
+from django_reactor.statuses import AT_REST, STOPS, ElementStatus, Kind, Status, StepStatus
 from django_reactor.storage.db import tables
 from django_reactor.storage.db.lookups import Rows
 from django_reactor.storage.limits import grants, holds, strands
@@ -20,8 +20,6 @@ from django_reactor.storage.queueing import requests
 
 if TYPE_CHECKING:
     from django_reactor.models import Execution, Hold
-
-_STOPS = int(Request.HALT | Request.UNDO | Request.ABANDON | Request.ABORT | Request.BLOCK)
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,7 +48,7 @@ class Waits:
         """The waits that must all end before `place` can let go of anything."""
         run = self.run(place.run_id)
         # One that is about to stop leaves its lines. One that is queued looks for itself later.
-        if run is None or run.requests & _STOPS or run.status in (*AT_REST, Status.QUEUED):
+        if run is None or run.requests & STOPS or run.status in (*AT_REST, Status.QUEUED):
             return []
         own, plan = place.path, strands.plan_with_groups(run.reactor)
         if run.token and run.in_caller:

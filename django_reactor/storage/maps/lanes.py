@@ -15,7 +15,7 @@ from django_reactor.storage.db.database import NEVER, Now
 from django_reactor.storage.db.lookups import Rows
 from django_reactor.storage.db.sql import FromNow
 from django_reactor.storage.maps import maps
-from django_reactor.storage.queueing import announcements, free_rows, requests, tracks
+from django_reactor.storage.queueing import announcements, requests, tracks
 
 if TYPE_CHECKING:
     from django_reactor.models import ElementOutcome, Execution, Map
@@ -60,7 +60,7 @@ def have_finished(map_: "Map") -> bool:
         f"AND parent_element_id {element} AND finished_at IS NULL) "
         f"AND NOT EXISTS (SELECT 1 FROM {sql.ELEMENTS} WHERE map_id = %s AND due_at IS NOT NULL)"
     )
-    return bool(free_rows.rows(statement, [map_.id, map_.execution_id, map_.id]))
+    return bool(sql.read(statement, [map_.id, map_.execution_id, map_.id]))
 
 
 def under(run_id: UUID, prefix: str) -> "list[Execution]":

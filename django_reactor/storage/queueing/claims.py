@@ -81,7 +81,7 @@ def claim_first_of(
     if survey.has_filed or survey.has_unfiled:
         among = reactors, max(limit, within // _SHORTER_ON_TRACKS)
         return _claim_in_order(lineup.choose(queue, limit, turns, among=among), suspects=False)
-    rows = free_rows.rows(
+    rows = sql.read(
         f"SELECT id FROM ({tracks.due_on(tracks.PLAIN, within, 'id, reactor, crashes')}) due "
         f"WHERE reactor IN ({sql.placeholders(len(reactors))}) {_NO_SUSPECT} LIMIT {limit:d}",
         [queue, *reactors],
@@ -100,13 +100,13 @@ def suspects(queue: str, within: int) -> Sequence[tuple[UUID, str, int]]:
 def busy_queues(queues: Sequence[str]) -> list[str]:
     """Those in which something is due, by one statement."""
     firsts = ", ".join([f"({tracks.longest_due(1, '1')})"] * len(queues))
-    return list(compress(queues, free_rows.rows(f"SELECT {firsts}", queues)[0]))
+    return list(compress(queues, sql.read(f"SELECT {firsts}", queues)[0]))
 
 
 def due(queue: str, limit: int) -> list[tuple[UUID, str]]:
     """The ids and descriptions of those that need a job."""
     columns = ("reactor", "kind", "parent_path", "id")
-    found = free_rows.rows(tracks.longest_due(limit, ", ".join(columns)), [queue])
+    found = sql.read(tracks.longest_due(limit, ", ".join(columns)), [queue])
     rows = sql.converted(connection(), tables.Execution, columns, found)
     return [(row[-1], announcements.describe(*row)) for row in rows]
 
@@ -115,7 +115,7 @@ def others_wait(lane: "Execution") -> bool:
     """Whether a run waits for a worker, or a lane that goes first or takes turns with this one."""
     rivals = "AND (kind <> %s OR priority > %s OR (priority = %s AND fair_key <> %s))"
     values = [lane.queue, Kind.LANE.value, lane.priority, lane.priority, lane.fair_key]
-    return bool(free_rows.rows(tracks.longest_due(1, "1", rivals), values))
+    return bool(sql.read(tracks.longest_due(1, "1", rivals), values))
 
 
 def seconds_until_due(**which: object) -> float | None:
@@ -144,7 +144,7 @@ def _claim_if_any(
         return _lease(select.replace("WHERE", f"WHERE {condition}", 1), [*queues, *values])
     # SQLite's one lock is not taken for nothing. In a WHERE it would test this on each row.
     first = f"SELECT {condition} (SELECT 1 FROM ({select}) due LIMIT 1) IS NOT NULL"
-    return _lease(select, values) if free_rows.rows(first, [*queues, *values])[0][0] else []
+    return _lease(select, values) if sql.read(first, [*queues, *values])[0][0] else []
 
 
 def _those_due(count: int, also: str = "") -> str:

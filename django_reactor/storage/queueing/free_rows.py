@@ -1,7 +1,7 @@
 """Changes the executions that a SELECT of ids gives, and waits for none that is locked."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 from uuid import UUID
 
 from django_reactor.storage.db import database, sql, tables
@@ -37,15 +37,8 @@ def update_and_read(
     returning = f"{sql.names(own.vendor, *columns)}, set_config('synchronous_commit', 'off', true)"
     statement = f"{_as_one_statement(select, changes)} RETURNING {returning}"
     with database.lone_statement():
-        found = rows(statement, [*new_values, *values])
+        found = sql.read(statement, [*new_values, *values])
     return sorted((model.from_db(own.alias, columns, x[:-1]) for x in found), key=lambda x: x.id)
-
-
-def rows(statement: str, values: Sequence[object]) -> list[Any]:
-    own = connection()
-    with own.cursor() as cursor:
-        cursor.execute(statement, sql.adapted(own, values))
-        return list(cursor.fetchall())
 
 
 def _as_one_statement(select: str, changes: str) -> str:
@@ -59,7 +52,9 @@ def _lock_and_update(
     own = connection()
     if own.features.has_select_for_update_skip_locked:
         select += " FOR UPDATE SKIP LOCKED"
-    ids = tuple(x for (x,) in sql.converted(own, tables.Execution, ["id"], rows(select, values)))
+    ids = tuple(
+        x for (x,) in sql.converted(own, tables.Execution, ["id"], sql.read(select, values))
+    )
     if ids:
         sql.write(
             f"UPDATE {sql.EXECUTIONS} SET {changes} WHERE id IN ({sql.placeholders(len(ids))})",

@@ -10,7 +10,7 @@ from uuid import UUID
 
 from django.db.models import Q
 
-from django_reactor.statuses import FINISHED, Request, Status
+from django_reactor.statuses import DECISIONS, FINISHED, Request, Status
 from django_reactor.storage.db import sql, tables
 from django_reactor.storage.db.database import CLOCK, Now, connection
 from django_reactor.storage.db.lookups import Rows
@@ -59,8 +59,7 @@ def reason(run_id: UUID) -> str:
 def standing(ids: Sequence[UUID]) -> dict[UUID, tuple[UUID | None, bool]]:
     """The token of each, and whether it is asked to stop or has turned back."""
     rows = Rows(tables.Execution).filter(id=(*ids,)).values("id", "token", "requests", "ending")
-    stops = Request.HALT | Request.UNDO | Request.ABANDON
-    return {pk: (token, bool(asked & stops or ending)) for pk, token, asked, ending in rows}
+    return {pk: (token, bool(asked & DECISIONS or ending)) for pk, token, asked, ending in rows}
 
 
 def change(execution: "Execution", **columns: Any) -> None:

@@ -118,7 +118,7 @@ def read(
 
 def union(queue: str, selects: Sequence[str]) -> Sequence[Any]:
     parts = (f"SELECT * FROM ({select}) part{n}" for n, select in enumerate(selects))
-    return free_rows.rows(" UNION ALL ".join(parts), [queue] * len(selects))
+    return sql.read(" UNION ALL ".join(parts), [queue] * len(selects))
 
 
 class QueueSurvey(NamedTuple):
@@ -128,7 +128,7 @@ class QueueSurvey(NamedTuple):
 
 
 def survey(queue: str) -> QueueSurvey:
-    [row] = free_rows.rows(f"SELECT ({longest_due(1, '1')}), {_filed_and_unfiled()}", [queue] * 3)
+    [row] = sql.read(f"SELECT ({longest_due(1, '1')}), {_filed_and_unfiled()}", [queue] * 3)
     return QueueSurvey._make(map(bool, row))
 
 

@@ -28,8 +28,6 @@ if TYPE_CHECKING:
 MAX_CRASHES = 5
 #: The class of the failure of an attempt whose process was ended because it overran its timeout.
 OVERRAN = "ProcessTimedOut"
-#: Characters in one statement, well within MySQL's `max_allowed_packet`.
-_MOST_TEXT = 2_000_000
 
 
 @dataclass(slots=True)
@@ -136,7 +134,7 @@ def _record_interruptions(losses: Sequence[Loss]) -> None:
     if not cut_off:
         return
     database = connection()
-    size = max(1, _MOST_TEXT // max(len(record.stored_text) for _, record in cut_off))
+    size = max(1, sql.MOST_TEXT // max(len(record.stored_text) for _, record in cut_off))
     if database.vendor == "sqlite" and database.get_database_version() < (3, 32):
         # bulk_create() keeps to this limit on parameters with later versions too.
         size = min(size, 999 // len(ROW))

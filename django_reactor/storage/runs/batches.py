@@ -12,7 +12,7 @@ from django.db import IntegrityError, transaction
 from django_reactor import events, notifiers
 from django_reactor.notifiers.base import MAX_WAITING
 from django_reactor.state.holders import Demand
-from django_reactor.storage.db import database, subjects, tables
+from django_reactor.storage.db import database, sql, subjects, tables
 from django_reactor.storage.db.chunks import chunks
 from django_reactor.storage.db.lookups import Rows
 from django_reactor.storage.interrupts import expectations
@@ -25,8 +25,6 @@ if TYPE_CHECKING:
     from django_reactor.models import Execution
 
 _AT_ONCE = 1000
-#: Characters of inputs in one statement, well within MySQL's `max_allowed_packet`.
-_MOST_TEXT = 2_000_000
 
 
 class Newcomer(NamedTuple):
@@ -79,7 +77,7 @@ def _stored(**columns: object) -> "Rows[Execution]":
 def _pages(newcomers: Sequence[Newcomer]) -> Iterator[Sequence[Newcomer]]:
     for chunk in chunks(newcomers, _AT_ONCE):
         longest = max(len(x.run.inputs) for x in chunk)
-        yield from chunks(chunk, max(1, _MOST_TEXT // longest))
+        yield from chunks(chunk, max(1, sql.MOST_TEXT // longest))
 
 
 def _insert_page(page: Sequence[Newcomer], on_duplicate: OnDuplicate) -> Sequence[Newcomer]:

@@ -1,14 +1,11 @@
 """One INSERT of many executions. Most columns are the same in all, and cost nothing for each."""
 
-import json
 from itertools import chain, repeat
 from operator import itemgetter
 from typing import Any
 
 from django_reactor.storage.db import sql, tables
 from django_reactor.storage.db.database import connection
-
-_as_json = json.JSONEncoder(separators=(",", ":"), default=str, check_circular=False).encode
 
 
 def insert(rows: list[dict[str, Any]]) -> None:
@@ -29,11 +26,10 @@ def insert(rows: list[dict[str, Any]]) -> None:
     cells = [sql.placeholder(vendor, name) % text for name, text in literal.items()]
     cells += [sql.placeholder(vendor, name) for name in shared]
     if vendor == "postgresql":
-        # As text, which the driver takes many times faster than a parameter for each value.
         for name in varying:
             value = f"json_array_elements_text(%s::json)::{sql.type_of(tables.Execution, name)}"
             cells.append(sql.placeholder(vendor, name) % value)
-        texts = map(_as_json, varying.values())
+        texts = map(sql.as_json, varying.values())
         sql.write(f"{head} SELECT {', '.join(cells)}", [*shared.values(), *texts])
         return
     row = f"({', '.join([*cells, *(sql.placeholder(vendor, name) for name in varying)])})"

@@ -28,8 +28,8 @@ from django_reactor.worker.dispatching.quarantine import ALONE_AFTER
 from django_reactor.worker.options import WorkerOptions
 from django_reactor.worker.trouble import Trouble
 
+#: How long it claims nothing after an error.
 _REST = 0.5
-"""How long it claims nothing after an error."""
 
 
 @dataclass(eq=False, slots=True)

@@ -22,8 +22,8 @@ from rq.worker import WorkerStatus
 
 from django_reactor.notifiers.rq import JOB_FUNCTION, JOB_PREFIX
 
+#: From this RQ derives its socket timeout (11 s), and how long a killed worker stays listed.
 _WORKER_TTL = 16
-"""From this RQ derives its socket timeout (11 s), and how long a killed worker stays listed."""
 
 
 class ReactorWorker(SimpleWorker):

@@ -27,8 +27,8 @@ from django_reactor.worker.trouble import Trouble
 
 logger = logging.getLogger("django_reactor")
 
+#: A child that dies younger than this is replaced only then, so that a crash loop stays slow.
 _SHORTEST_LIFE = 1.0
-"""A child that dies younger than this is replaced only then, so that a crash loop stays slow."""
 _LONGEST_LOOK = 0.5
 _TRY_AGAIN_IN = 0.5
 _MOST_GENERATIONS = 16
