@@ -1,1 +1,1 @@
-"""What a reactor is: steps, wiring and plans. Nothing here touches the database or Redis."""
+"""What a reactor is: steps, wiring and plans. Its only queries fetch the rows among inputs."""

@@ -1,4 +1,4 @@
-"""The rows through which a payload reaches a paused run."""
+"""Interrupts that a run has reached, or whose payloads have come early."""
 
 from contextlib import nullcontext
 from typing import TYPE_CHECKING, Any
