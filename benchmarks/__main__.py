@@ -91,6 +91,16 @@ class Bench:
         return json.loads(output.splitlines()[-1])
 
 
+@contextmanager
+def other_database(name: str) -> Iterator[str]:
+    if name == "mariadb":
+        with servers.MariaDB() as server:
+            yield f"{server.url}?CONN_MAX_AGE=600"
+    else:
+        with tempfile.TemporaryDirectory() as folder:
+            yield f"sqlite:///{folder}/db"
+
+
 def round_trip(url: str) -> float:
     with psycopg.connect(url, autocommit=True) as connection:
         return statistics.median(timed(lambda: connection.execute("SELECT 1")) for _ in range(200))
@@ -124,7 +134,7 @@ def chosen_systems(parser: argparse.ArgumentParser, options: argparse.Namespace)
 
 
 def main() -> None:
-    extras = ("features", "sqlite", "scale")
+    extras = ("features", "sqlite", "mariadb", "scale")
     only_by_name = ("sustained", "held")
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument(
@@ -150,14 +160,9 @@ def main() -> None:
                 bench.run(f"benchmarks.{name}", options.only, options=RECOMMENDED, capture=False)
             elif name in only_by_name:
                 bench.run("benchmarks.sustained", name, options=RECOMMENDED, capture=False)
-            elif name == "sqlite":
-                with tempfile.TemporaryDirectory() as folder:
-                    bench.run(
-                        "benchmarks.features",
-                        options.only,
-                        url=f"sqlite:///{folder}/db",
-                        capture=False,
-                    )
+            elif name in ("sqlite", "mariadb"):
+                with other_database(name) as url:
+                    bench.run("benchmarks.features", options.only, url=url, capture=False)
             else:
                 bench.compare(name, systems, options.rounds, options.samples)
 

@@ -1,18 +1,33 @@
 """One small reactor for each feature that `benchmarks.features` and `benchmarks.scale` time."""
 
 import time
+from datetime import timedelta
 from typing import Any
 
 from pydantic import SecretStr
 
 from benchmarks.app.models import Item
-from benchmarks.app.reactors.side_by_side import Element, Five
+from benchmarks.app.reactors.side_by_side import Element, FailsAtTheFifth, Five
 from benchmarks.workloads import outcome
-from django_reactor import Lock, Period, Reactor, async_step, compose, interrupt, map_each, step
+from django_reactor import (
+    Every,
+    Failure,
+    Lock,
+    Period,
+    Reactor,
+    Snooze,
+    async_step,
+    compose,
+    interrupt,
+    map_each,
+    ref,
+    repeat,
+    step,
+)
 
 
-def long_reactor(name: str, steps: int, *, pauses: bool = False) -> Any:
-    members: dict[str, object] = {f"step{n}": step(lambda self: outcome(0)) for n in range(steps)}
+def long_reactor(name: str, steps: int, *, pauses: bool = False, **options: Any) -> Any:
+    members = {f"step{n}": step(lambda self: outcome(0), **options) for n in range(steps)}
     members |= {"approval": interrupt()} if pauses else {}
     return type(Reactor)(name, (Reactor,), {"__module__": __name__, **members})
 
@@ -78,6 +93,9 @@ class Approval(Reactor):
     approval = interrupt()
     after = step(lambda self: outcome(0))
 
+    class Meta:
+        api = True
+
 
 class WithUnit(Reactor):
     unit = async_step(lambda self: outcome(0))
@@ -114,7 +132,7 @@ class FailsAtTheLast(Element):
     @step
     def work(self, n: int, size: int) -> object:
         if n == size - 1:
-            raise ValueError("As planned.")
+            raise Failure("As planned.")
         return outcome(n)
 
     @work.undo
@@ -144,3 +162,63 @@ class Import(Reactor):
     size: int
 
     rows = map_each(ImportRow, over=lambda size: range(size), item="count")
+
+
+class WithABug(FailsAtTheFifth):
+    five = step(lambda self: 1 / 0)
+
+
+class AsyncGroup(Reactor):
+    one, two, three, four, five = (step(_awaited, parallel=True) for _ in range(5))
+
+
+class Next(Reactor):
+    n: int = 0
+
+    work = step(lambda self, n: n + 1)
+
+
+def loop_reactor(rounds: int) -> Any:
+    loop = repeat(Next, feed="n", until=lambda n: n == rounds, max_rounds=rounds)
+    return type(Reactor)(f"Loop{rounds}", (Reactor,), {"__module__": __name__, "loop": loop})
+
+
+class Polling(Reactor):
+    poll = step(lambda self: Snooze(3600))
+
+    class Meta:
+        api = True
+
+
+class EarlyApproval(Reactor):
+    n: int
+
+    approval = interrupt(early=True, correlation_id=lambda n: f"approval {n}")
+
+
+class Reporting(Reactor):
+    size: int
+
+    @step
+    def work(self, size: int) -> None:
+        for done in range(size):
+            self.context.report(done=done, total=size)
+
+
+class ForCustomer(Five):
+    item: Item
+
+    class Meta:
+        about = ref("n")
+
+
+class ForTenant(Five):
+    class Meta:
+        fair_by = ref("n")
+
+
+class Yearly(Reactor):
+    work = step(lambda self: outcome(0))
+
+    class Meta:
+        schedules = (Every(timedelta(days=365), overlap=True),)

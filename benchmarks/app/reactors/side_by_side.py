@@ -1,7 +1,7 @@
 """The workloads that the peers run too."""
 
 from benchmarks.workloads import awaited_outcome, outcome, slow_outcome
-from django_reactor import Reactor, map_each, step
+from django_reactor import Failure, Reactor, map_each, step
 
 undone: list[object] = []
 
@@ -29,7 +29,7 @@ class FailsAtTheFifth(Five):
 
     @step
     def five(self) -> None:
-        raise ValueError("As planned.")
+        raise Failure("As planned.")
 
 
 class FiveSleeping(Reactor):
@@ -80,6 +80,9 @@ class InlineMap(Reactor):
     size: int
 
     each = map_each(Element, over=lambda size: range(size), item="n")
+
+    class Meta:
+        api = True
 
 
 class FanOut(Reactor):

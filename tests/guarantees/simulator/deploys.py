@@ -24,10 +24,6 @@ def _rewritten(shape, change, countdown):
     return _changed(shape, change) if is_meant else shape
 
 
-def _has_an_async_step(shape):
-    return any(isinstance(getattr(inner, "unit", None), Step) for inner in within(shape))
-
-
 def _changed(plan, change):
     steps, place = [*plan.steps], change.place % len(plan.steps)
     numbers = [plan.number(other) for other in range(len(steps))]
@@ -36,8 +32,7 @@ def _changed(plan, change):
             # Never the number of one that an earlier change removed.
             numbers.insert(place, max(*numbers, 4) + 1)
             steps.insert(place, Step(limited=plan.limited))
-        # The unit of an async step that is gone stays blocked until the step is restored.
-        case "remove" if len(steps) > 1 and not _has_an_async_step(steps[place]):
+        case "remove" if len(steps) > 1:
             del steps[place], numbers[place]
         case "reorder":
             steps.append(steps.pop(place))
