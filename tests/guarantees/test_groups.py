@@ -69,6 +69,13 @@ def test_an_atomic_sibling_is_undone_in_the_order_that_the_next_walk_would_see()
         check(Case(group(PAY, Step(), Step("fail")), seed), takes_turns=False)
 
 
+@pytest.mark.parametrize("remedy", ["recover", "undo"])
+def test_ctrl_c_as_a_commit_is_answered_loses_no_outcome_of_a_sibling_in_flight(remedy):
+    case = Case(group(Compose(group(PAY, Step())), PAY), remedy=remedy)
+    for number in range(check(case).wire.seen["after"]):
+        check(case, Fault("interrupt", "after", number))
+
+
 @effort.examples(quick=20)
 @given(shapes.cases(groups=True))
 def test_any_group_does_what_the_manual_allows(case):

@@ -52,6 +52,10 @@ class Turns:
     def fail(self, error: BaseException) -> None:
         if self.error is None or _weight(error) > _weight(self.error):
             self.error = error
+        try:
+            self._journal.settle_doubt()  # Before the bodies in flight add their outcomes.
+        except BaseException:
+            self._can_commit = False
         self.rouse_all()
 
     def spawn(self, function: Callable[[], None]) -> None:

@@ -48,7 +48,7 @@ class _FencedOut(Unwind):
 class Sender:
     #: What the last commit has named ahead of its start.
     foretold: Record | None = None
-    _is_a_draft = False
+    _is_a_draft = _is_cut_off = False
 
     def __init__(self, execution: "Execution", courier: Courier) -> None:
         self.execution, self._courier = execution, courier
@@ -201,9 +201,20 @@ class Sender:
         self.execution.requests = requests
 
     def settle_doubt(self) -> None:
-        """After an exception cut a commit short, find out whether it arrived."""
-        if self._in_doubt:
+        """After an exception cut a commit short, find out at once whether it arrived.
+
+        If it cannot, it writes no more: what is added from now on might pass for having arrived.
+        """
+        if not self._in_doubt:
+            return
+        usual, self.patience = self.patience, 0
+        try:
             self._patiently(self._arrived)
+        except BaseException:
+            self._is_cut_off = True
+            raise
+        finally:
+            self.patience = usual
 
     @property
     def has_deferred(self) -> bool:
@@ -331,6 +342,8 @@ class Sender:
     def _patiently(
         self, attempt: Callable[[], T], *, is_ours: bool = True, is_one_commit: bool = False
     ) -> T:
+        if self._is_cut_off:
+            raise Unreachable
         # Until its row exists a run has done nothing, so its caller may as well know at once.
         patience = 0 if self.execution._state.adding else self.patience
         try:
