@@ -15,17 +15,25 @@ from pathlib import Path
 import django
 from django.core.management import call_command
 
+from devtools.proxy import Proxy
 from devtools.servers import PostgreSQL, Redis
+
+
+class SmallPostgreSQL(PostgreSQL):
+    """Has few enough connection slots that it is cheap to take them all."""
+
+    def _command(self):
+        return [*super()._command(), "--max_connections=120"]
 
 
 def main():
     options = _parse()
     # A shell ignores SIGINT in a background job, and the callers would inherit that.
     signal.signal(signal.SIGINT, signal.default_int_handler)
-    folder = Path(tempfile.mkdtemp(prefix="reactor-chaos-"))
+    folder = Path(tempfile.mkdtemp(prefix="reactor-chaos-", dir=options.logs))
     print(f"Seed {options.seed}. Logs are in {folder}.", flush=True)
     # The machine itself never crashes here, so PostgreSQL loses nothing without fsync.
-    with PostgreSQL(fsync=False) as database, Redis() as redis:
+    with SmallPostgreSQL(fsync=False) as database, Redis() as redis:
         os.environ["DJANGO_SETTINGS_MODULE"] = "tests.chaos.settings"
         os.environ["CHAOS_DATABASE_URL"] = database.url
         os.environ["CHAOS_REDIS_URL"] = redis.url
@@ -34,7 +42,7 @@ def main():
         clean = _conduct(options, database, redis, folder)
         if not clean:
             call_command("dumpdata", format="jsonl", output=folder / "tables.jsonl", verbosity=0)
-    if clean and not options.keep_logs:
+    if clean and not options.logs:
         shutil.rmtree(folder)
     print("Passed." if clean else f"Failed. The logs and tables are in {folder}.")
     return 0 if clean else 1
@@ -48,18 +56,22 @@ def _conduct(options, database, redis, folder):
     from tests.chaos.faults import Faults
 
     books.open_accounts()
-    with closing(Cluster(options.seed, folder)) as cluster:
+    with (
+        Proxy(database.port) as proxy,
+        closing(Cluster(options.seed, folder, database, proxy)) as cluster,
+    ):
         conductor = Conductor(options, cluster, Faults(options.seed, cluster, database, redis))
-        return conductor.report(conductor.run(), folder)
+        finished = conductor.run()
+    return conductor.report(finished, folder)
 
 
 def _parse():
     parser = argparse.ArgumentParser(prog="python -m tests.chaos", description=__doc__)
     parser.add_argument("--sagas", type=int, default=1000, help="default: %(default)s")
-    parser.add_argument("--faults", type=int, default=33, help="default: %(default)s")
+    parser.add_argument("--faults", type=int, default=40, help="default: %(default)s")
     parser.add_argument("--seed", type=int, default=1, help="default: %(default)s")
     parser.add_argument("--minutes", type=float, default=30, help="fail after; default: 30")
-    parser.add_argument("--keep-logs", action="store_true", help="even if the run is clean")
+    parser.add_argument("--logs", type=Path, help="a folder to keep them in, even of a clean run")
     options = parser.parse_args()
     if not 0 <= options.faults <= options.sagas or not options.sagas:
         parser.error("Give at least one saga, and no more faults than sagas.")

@@ -5,10 +5,14 @@ from collections import Counter
 
 from tests.chaos import books
 
-_ANOMALIES = ("lost", "stuck", "doubled", "torn", "misreported", "unbalanced", "leaked")
-#: Orders are held back above this many, so that faults are spread over the whole run.
-_MAX_BACKLOG = 60
-_STUCK_AFTER = 60
+_ANOMALIES = (
+    *("lost", "stuck", "doubled", "wrongly aborted"),
+    *("torn", "misreported", "unbalanced", "leaked"),
+)
+#: Orders are held back above this many rounds' worth, so that faults are spread over the whole run.
+_ROUNDS_AHEAD = 3
+_LOOK_EVERY = 0.25
+_STUCK_AFTER = 90
 _MAX_GROWTH_MB = 10
 _MAX_SHOWN = 20
 
@@ -22,20 +26,24 @@ class Conductor:
 
     def run(self):
         """Says whether all of it was done in time, without standing still."""
-        sagas, rounds = self._options.sagas, max(self._options.faults, 1)
+        sagas, faults = self._options.sagas, self._options.faults
+        rounds = max(faults, 1)
         for n in range(rounds):
-            placed = sagas * (n + 1) // rounds
-            books.add_orders(range(sagas * n // rounds, placed))
+            numbers = range(sagas * n // rounds, sagas * (n + 1) // rounds)
+            books.add_orders(numbers[:-1] if faults else numbers)
             # Some progress first, so that the fault finds processes at work.
             if not self._until_backlog(max(0, books.backlog() - 3)):
                 return False
-            if self._options.faults:
-                self._timeline.append(f"{time.strftime('%X')} {self._faults.strike()}")
-            if not self._until_backlog(_MAX_BACKLOG):
+            if faults:
+                began = time.strftime("%X", time.gmtime())
+                self._timeline.append(f"{began} {self._faults.strike(spare_order=numbers[-1])}")
+            if not self._until_backlog(_ROUNDS_AHEAD * len(numbers)):
                 return False
-            self._memory.append(self._cluster.veteran.megabytes())
-            if (n + 1) % 10 == 0:
-                print(f"{self._elapsed:5.0f} s: {placed:,} sagas, {n + 1} faults", flush=True)
+            # The first quarter is left out: imports, caches and connections are still filling.
+            if n in (rounds // 4, rounds - 1):
+                self._memory.append(self._cluster.veteran.megabytes())
+            if (n + 1) % 20 == 0:
+                print(f"{self._elapsed:5.0f} s: {numbers.stop:,} sagas, {n + 1} faults", flush=True)
         return self._until_backlog(0)
 
     def report(self, finished, folder):
@@ -47,8 +55,7 @@ class Conductor:
         anomalies += [("crashed", x) for member in self._cluster.members for x in member.crashes]
         if not finished:
             anomalies.insert(0, ("unfinished", "it stood still, or ran out of --minutes"))
-        # The first quarter is left out: imports, caches and connections are still filling.
-        memory = self._memory[len(self._memory) // 4 :] or [0]
+        memory = self._memory or [0]
         if memory[-1] - memory[0] > _MAX_GROWTH_MB:
             anomalies.append(("grew", f"a worker gained more than {_MAX_GROWTH_MB} MB"))
 
@@ -57,6 +64,7 @@ class Conductor:
             "Sagas": f"{outcomes.total():,} in {self._elapsed:.0f} s ({_listed(outcomes)})",
             "Faults": f"{dealt.total()} ({_listed(dealt)})",
             "Cut off": f"{books.cut_off_attempts()} bodies and hooks",
+            "Aborts": _listed(books.aborts()) or "none",
             "Memory": f"{memory[0]:.1f} MB after a quarter, {memory[-1]:.1f} MB at the end",
             "Deadlocks": f"{log.count('deadlock detected')} logged by PostgreSQL",
             "Anomalies": _listed(dict.fromkeys(_ANOMALIES, 0) | found),
@@ -72,14 +80,13 @@ class Conductor:
         return time.monotonic() - self._began
 
     def _until_backlog(self, target):
-        lowest, progress_at = float("inf"), time.monotonic()
+        # Counted in looks, so that a pause of the whole machine is not held against the workers.
+        lowest, looks = float("inf"), 0
         while (backlog := books.backlog()) > target:
-            if backlog < lowest:
-                lowest, progress_at = backlog, time.monotonic()
-            stood_still = time.monotonic() - progress_at > _STUCK_AFTER
-            if stood_still or self._elapsed > self._options.minutes * 60:
+            lowest, looks = (backlog, 0) if backlog < lowest else (lowest, looks + 1)
+            if looks * _LOOK_EVERY > _STUCK_AFTER or self._elapsed > self._options.minutes * 60:
                 return False
-            self._cluster.tend_for(0.1)
+            self._cluster.tend_for(_LOOK_EVERY)
         return True
 
 

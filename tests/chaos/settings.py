@@ -15,7 +15,7 @@ CACHES = {
         "LOCATION": os.environ["CHAOS_REDIS_URL"],
     },
 }
-RQ_QUEUES = {"default": {"USE_REDIS_CACHE": "default"}}
+RQ_QUEUES = {name: {"USE_REDIS_CACHE": "default"} for name in ("default", "poisoned")}
 DJANGO_REACTOR = {"LEASE": 2, "ASYNC_WAIT": 3600}
 LOGGING = {
     "version": 1,

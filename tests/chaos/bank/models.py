@@ -6,8 +6,22 @@ class Order(models.Model):
 
     number = models.IntegerField(primary_key=True)
     caller = models.IntegerField()
+    #: The kind of saga, if a fault chose it.
+    poison = models.TextField(default="")
     run_id = models.UUIDField(null=True)
-    open = models.BooleanField(default=True, db_index=True)
+    #: The status that its run must have before the caller goes on: "" for any, null once closed.
+    awaits = models.TextField(default="", null=True, db_index=True)  # noqa: DJ001
+
+
+class Abort(models.Model):
+    """Written by a trigger, whenever a run or one of its units becomes `aborted`."""
+
+    run_id = models.UUIDField()
+    in_caller = models.BooleanField()
+
+    @property
+    def place(self):
+        return "caller" if self.in_caller else "worker"
 
 
 class Account(models.Model):
@@ -18,7 +32,7 @@ class Account(models.Model):
 class Posting(models.Model):
     """Written by atomic steps. Nothing is unique, so a step that ran twice shows twice."""
 
-    number = models.IntegerField()
+    number = models.IntegerField(db_index=True)
     leg = models.TextField()
     reversal = models.BooleanField()
     account = models.IntegerField(null=True)
