@@ -2,14 +2,29 @@
 
 import json
 import os
+import shutil
+import subprocess
 import sys
 from contextlib import ExitStack, closing, contextmanager
+from pathlib import Path
 
 from devtools import servers
 from devtools.database_url import database_settings
 from devtools.processes import Process
 
+RELEASE = "4fbfe3e"
+HERE = Path(__file__).parent
+ROOT = HERE.parents[1]
 WAYS = ("read", "onward", "undo_here", "undo_on_a_worker", "unattended")
+
+
+def check_out_release(folder):
+    """Returns the root of a copy of release 0.1.0, with today's `tests/release` in it."""
+    (release := folder / "release").mkdir()
+    archive = subprocess.check_output(["git", "archive", RELEASE], cwd=ROOT)
+    subprocess.run(["tar", "-x"], input=archive, cwd=release, check=True)
+    shutil.copytree(HERE, release / HERE.relative_to(ROOT))
+    return release
 
 
 def sqlite_in(folder):

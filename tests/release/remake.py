@@ -11,7 +11,6 @@ a scene. It needs the repository's history and `redis-server`.
 import json
 import shutil
 import socket
-import subprocess
 import sys
 import tempfile
 import time
@@ -19,20 +18,22 @@ from pathlib import Path
 
 import time_machine
 
-from tests.release.launching import WAYS, all_ways, project, sqlite_in
-
-RELEASE = "4fbfe3e"
-HERE = Path(__file__).parent
-ROOT = HERE.parents[1]
+from tests.release.launching import (
+    HERE,
+    ROOT,
+    WAYS,
+    all_ways,
+    check_out_release,
+    project,
+    sqlite_in,
+)
 
 
 def main():
     with tempfile.TemporaryDirectory() as temporary:
         folder = Path(temporary)
-        (release := folder / "release").mkdir()
-        archive = subprocess.check_output(["git", "archive", RELEASE], cwd=ROOT)
-        subprocess.run(["tar", "-x"], input=archive, cwd=release, check=True)
-        copy = shutil.copytree(HERE, release / HERE.relative_to(ROOT))
+        release = check_out_release(folder)
+        copy = release / HERE.relative_to(ROOT)
 
         arguments = ["-c", "from tests.release.remake import store_rows; store_rows()"]
         place = {"root": release, "folder": folder, "database": sqlite_in(folder)}
