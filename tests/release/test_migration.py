@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
 from functools import cache
 from io import StringIO
+from itertools import pairwise
 from pathlib import Path
 
 import pytest
@@ -17,7 +18,7 @@ from django_reactor.models import Execution
 
 pytestmark = pytest.mark.django_db(transaction=True)
 
-RELEASED, LATEST = "0001_initial", "0002_second_release"
+APP, RELEASED, LATEST = "django_reactor", "0001_initial", "0002_second_release"
 TABLE = Execution._meta.db_table
 on_a_server = pytest.mark.skipif(connection.vendor == "sqlite", reason="its writers take turns")
 
@@ -28,16 +29,25 @@ class CutOff(Exception):
 
 @cache
 def loaded():
-    """The migration and the state before it. The command would render every app's models."""
+    """The migration, and the states between its operations, which are slow to work out."""
     loader = MigrationLoader(None)
-    state = loader.project_state(("django_reactor", RELEASED))
-    return loader.get_migration("django_reactor", LATEST), state
+    migration = loader.get_migration(APP, LATEST)
+    states = [loader.project_state((APP, RELEASED))]
+    for operation in migration.operations:
+        states.append(states[-1].clone())
+        operation.state_forwards(APP, states[-1])
+    return migration, list(zip(migration.operations, pairwise(states), strict=True))
 
 
 def migrate(target):
-    migration, state = loaded()
+    migration, steps = loaded()
     with connection.schema_editor(atomic=migration.atomic) as editor:
-        (migration.apply if target == LATEST else migration.unapply)(state.clone(), editor)
+        if target == LATEST:
+            for operation, (before, after) in steps:
+                operation.database_forwards(APP, editor, before, after)
+        else:
+            for operation, (before, after) in reversed(steps):
+                operation.database_backwards(APP, editor, after, before)
 
 
 def schema():
@@ -160,7 +170,7 @@ def test_a_tool_may_wrap_it_in_a_transaction(latest):
 
 
 def test_its_sql_can_be_printed_once_it_has_run():
-    call_command("sqlmigrate", "django_reactor", LATEST, stdout=(output := StringIO()))
+    call_command("sqlmigrate", APP, LATEST, stdout=(output := StringIO()))
     assert (output.getvalue().count("ADD COLUMN"), output.getvalue().count("CREATE TABLE")) == (
         7,
         5,
