@@ -235,7 +235,9 @@ class MariaDB(Database):
 
     def _options(self) -> list[str]:
         no_fsync = [] if self.fsync else ["--debug-no-sync", "--innodb-flush-log-at-trx-commit=2"]
-        return ["--no-defaults", f"--datadir={self.folder / 'data'}", *no_fsync]
+        # A server that starts deletes the temporary tables in its folder, even another server's.
+        folders = [f"--datadir={self.folder / 'data'}", f"--tmpdir={self.folder}"]
+        return ["--no-defaults", *folders, *no_fsync]
 
 
 class PgBouncer(Server):
