@@ -37,7 +37,9 @@ class Conductor(ExitStack):
         old = self._serve("old")
         eventually(lambda: len(history.originals()) == history.ORIGINALS, 120)
         if self._options.history:
+            self._stop(*old)
             history.add(self._options.history)
+            old = self._serve("old")
         self._manage("new", "reactor", "check")
         self._migrate()
         *workers, new_caller = self._serve("new")
