@@ -9,8 +9,9 @@ from django.utils.functional import SimpleLazyObject
 from pydantic import SecretStr
 
 from django_reactor import DefinitionError, InputError, Reactor, Run, start_all, step
-from django_reactor.client import upkeep
+from django_reactor.client import deleting, upkeep
 from django_reactor.models import Execution, ProgressReport, Subject
+from django_reactor.state.rules import Objection
 from django_reactor.storage.runs import leftovers
 from tests.testapp.models import Account
 
@@ -112,3 +113,11 @@ def test_what_cannot_be_searched_for_is_refused(account, extra):
 def test_about_is_a_function_of_the_inputs(given, message):
     with pytest.raises(DefinitionError, match=message):
         type("Wrong", (Plain,), {"Meta": type("Meta", (), {"about": given})})
+
+
+def test_no_run_is_offered_for_deletion_while_another_is_unindexed():
+    older, run = Plain().run(), Plain().run()
+    Execution.objects.filter(id=older.id).update(unindexed=True)
+    assert deleting.objection(run.execution) is Objection.NOT_INDEXED
+    upkeep.index_older_runs()
+    assert deleting.objection(run.execution) is None

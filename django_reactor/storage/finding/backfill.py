@@ -32,7 +32,12 @@ _FEW = 20
 
 
 def is_behind() -> bool:
-    return bool(_waiting().values("id")[:1])
+    return bool(next_in_line())
+
+
+def next_in_line() -> "QuerySet[Any]":
+    """The id of one run that is yet to be indexed, if there is any."""
+    return _waiting().values("id")[:1]
 
 
 def before_a_search() -> None:
