@@ -47,7 +47,8 @@ def busy_processes():
 
 
 def cut_off_attempts():
-    return StepRecord.objects.filter(status="interrupted").count()
+    # An interrupt that met its deadline has that status too.
+    return StepRecord.objects.filter(status="interrupted").exclude(kind="interrupt").count()
 
 
 def aborts():
