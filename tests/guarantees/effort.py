@@ -7,10 +7,12 @@ at every statement. It also shrinks a failing case. REACTOR_SEED picks other rea
 import os
 
 import pytest
-from hypothesis import HealthCheck, Phase, seed, settings
+from hypothesis import HealthCheck, Phase, seed, settings, strategies
 
 CASES = int(os.environ.get("REACTOR_CASES", "0"))
 THOROUGH = bool(CASES)
+#: Hypothesis draws only its seed. Ranges that depend on a run's timing would look flaky to it.
+DICE = strategies.randoms(use_true_random=True)
 
 marks = [pytest.mark.django_db(transaction=True), *[pytest.mark.timeout(0)] * THOROUGH]
 

@@ -62,7 +62,7 @@ def test_a_fault_at_every_commit_loses_and_repeats_nothing(name, kind, moment):
 
 
 @effort.examples(quick=15)
-@given(shapes.cases(depth=1) | st.sampled_from(list(THOROUGH.values())), st.randoms())
+@given(shapes.cases(depth=1) | st.sampled_from(list(THOROUGH.values())), effort.DICE)
 def test_any_reactor_survives_a_fault_anywhere(case, random):
     moments = check(case).wire.seen
     for kind, moment in random.sample(AT_COMMITS + ELSEWHERE, 2):

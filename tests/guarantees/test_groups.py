@@ -91,7 +91,7 @@ def test_an_undo_or_a_halt_may_come_while_siblings_run(case):
 
 
 @effort.examples(quick=8)
-@given(shapes.cases(depth=1, groups=True) | st.sampled_from([*THOROUGH.values()]), st.randoms())
+@given(shapes.cases(depth=1, groups=True) | st.sampled_from([*THOROUGH.values()]), effort.DICE)
 def test_any_group_survives_a_fault_anywhere(case, random):
     note(repr(case))
     moments = check(case).wire.seen
