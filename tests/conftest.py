@@ -1,6 +1,9 @@
 """Fixtures for every test. Each pytest process has a database and a Redis to itself."""
 
+import gc
+import os
 import secrets
+import sys
 import tempfile
 from functools import partial
 from pathlib import Path
@@ -13,10 +16,14 @@ from redis import Redis
 
 from devtools import servers
 from django_reactor import notifiers
-from tests.support import waiting
+from tests.support import costs, waiting
 from tests.support.spawning import Spawner
 
 SPAWNER = pytest.StashKey[Spawner]()
+
+# Container images set this, and each spawned process would then compile the project anew.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+sys.dont_write_bytecode = False
 
 
 def pytest_configure(config):
@@ -27,6 +34,12 @@ def pytest_configure(config):
         config.add_cleanup(folder.cleanup)
         name = str(Path(folder.name, name))
     connection.settings_dict["TEST"]["NAME"] = name
+
+
+def pytest_collection_finish():
+    """Spare the collector all that has been imported, which it would go through again and again."""
+    gc.freeze()
+    gc.set_threshold(20_000)
 
 
 def pytest_collection_modifyitems(items):
@@ -89,6 +102,18 @@ def spawn(request, transactional_db, redis, tmp_path_factory):
 def worker(spawn):
     """Start `reactor_worker`: `worker("--threads", 4, reactor={"LEASE": 1})`."""
     return partial(spawn, "reactor_worker")
+
+
+@pytest.fixture
+def django_assert_num_queries(django_assert_num_queries):
+    with costs.steady_clock():
+        yield django_assert_num_queries
+
+
+@pytest.fixture
+def django_assert_max_num_queries(django_assert_max_num_queries):
+    with costs.steady_clock():
+        yield django_assert_max_num_queries
 
 
 @pytest.fixture

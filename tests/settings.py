@@ -55,6 +55,9 @@ TEMPLATES = [
 DATABASES = {"default": database_settings(os.environ.get("DATABASE_URL", "sqlite:///:memory:"))}
 if "TEST_DATABASE_NAME" in os.environ:
     DATABASES["default"]["NAME"] = os.environ["TEST_DATABASE_NAME"]
+if "sqlite" in DATABASES["default"]["ENGINE"]:
+    # No test cuts the power, and a process that is killed loses nothing by this.
+    DATABASES["default"]["OPTIONS"]["init_command"] += "; PRAGMA synchronous=OFF"
 
 # Tests flush Redis, so the default must lead nowhere rather than to a developer's own server.
 CACHES = {

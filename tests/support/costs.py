@@ -1,12 +1,25 @@
 """What a piece of work asks of the database."""
 
+import math
 from collections import Counter
 from contextlib import contextmanager
 from unittest.mock import patch
 
 from django.db import connection
+from django.test.utils import CaptureQueriesContext
 
-from django_reactor.storage.db import sql
+from django_reactor.storage.db import clock, sql
+
+
+def steady_clock():
+    """The engine asks the database for the time every few seconds, whatever it is doing."""
+    return patch.object(clock, "_ASK_EVERY", math.inf)
+
+
+@contextmanager
+def captured_queries():
+    with steady_clock(), CaptureQueriesContext(connection) as queries:
+        yield queries
 
 
 @contextmanager
@@ -23,13 +36,16 @@ def counting():
         cost["text"] += sum(len(x) for row in rows for x in row if isinstance(x, str))
         return converted(database, model, columns, rows)
 
-    with connection.execute_wrapper(count_statement), patch.object(sql, "converted", count_rows):
+    with (
+        steady_clock(),
+        connection.execute_wrapper(count_statement),
+        patch.object(sql, "converted", count_rows),
+    ):
         yield cost
 
 
 def assert_same_cost(early, late):
     __tracebackhide__ = True
-    # The clock is asked now and then, and counters have more digits.
-    assert abs(late["statements"] - early["statements"]) <= 1
+    assert late["statements"] == early["statements"]
     assert late["rows"] == early["rows"] > 0
-    assert late["text"] <= early["text"] + 50
+    assert late["text"] <= early["text"] + 50  # Counters have more digits.
