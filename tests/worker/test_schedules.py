@@ -26,7 +26,8 @@ def test_five_workers_of_two_versions_killed_at_random_start_one_run_for_each_ti
 ):
     old = ready(worker("--processes", 2, env=code(EVERY=1.5)), 2)
     new = ready(worker("--processes", 3, env=code(EVERY=1)), 3)
-    first = max(eventually(lambda: ticks()[1:]))
+    # A schedule counts only the ticks after it was enrolled, so wait for one of the new code's own.
+    first = max(eventually(lambda: [tick for tick in ticks() if tick % 1.5]))
     # One of each is spared, since a tick that nobody sees is an outage, and may be left out.
     spared = {min(worker_pids(old)), min(worker_pids(new))}
     killed = set()
