@@ -1,8 +1,6 @@
 """One confirmation for all the runs that match, carried out by workers."""
 
 from django.contrib.admin.models import LogEntry
-from django.db import connection
-from django.test.utils import CaptureQueriesContext
 
 from django_reactor import Run
 from django_reactor.admin import ExecutionAdmin, bulk_page, bulk_question
@@ -11,6 +9,7 @@ from django_reactor.models import Execution
 from django_reactor.testing import drain
 from tests.admin.visiting import confirm, say_yes, text_of, url
 from tests.inspection.runs import aborted, hooks_called, mend
+from tests.support.costs import captured_queries
 from tests.testapp.reactors.admin_sagas import Courier, Settlement
 
 ABORTED = "?status=aborted"
@@ -114,7 +113,7 @@ def test_its_requests_cost_the_same_for_more_runs(admin_client, monkeypatch):
     def queries(runs):
         for _ in range(runs):
             Settlement(faults={"run:post": "fail"}).run()
-        with CaptureQueriesContext(connection) as captured:
+        with captured_queries() as captured:
             page = confirm(admin_client, url("undo_all") + "?status=blocked")
         return sum("django_reactor_" in x["sql"] for x in captured), page
 

@@ -1,8 +1,6 @@
 import re
 
 import pytest
-from django.db import connection
-from django.test.utils import CaptureQueriesContext
 
 from django_reactor.admin import actions, pages
 from django_reactor.definition.queues import declared_queues
@@ -10,6 +8,7 @@ from django_reactor.models import ElementOutcome, Execution, Map, StepRecord
 from django_reactor.testing import drain
 from tests.admin.visiting import select, text_of, url
 from tests.inspection.runs import aborted, with_failed_hook
+from tests.support.costs import captured_queries
 from tests.testapp.models import Account
 from tests.testapp.reactors.admin_sagas import Clearance, Consignment, Courier, Dispatcher, Echo
 
@@ -140,7 +139,7 @@ def test_the_number_of_queries_does_not_grow_with_runs_or_elements(admin_client,
         for page, address in every_page(
             aborted(Consignment(parcels=parcels, faults=faults))
         ).items():
-            with CaptureQueriesContext(connection) as captured:
+            with captured_queries() as captured:
                 assert admin_client.get(address).status_code == 200
             counts[page] = len(captured)
         return counts

@@ -5,9 +5,7 @@ from enum import Enum
 from typing import Annotated, Literal
 
 import pytest
-from django.db import connection
 from django.db.models import F
-from django.test.utils import CaptureQueriesContext
 from pydantic import Field, SecretStr
 
 from django_reactor import Failure, Halt, Reactor, compose, interrupt, map_each, step
@@ -17,6 +15,7 @@ from django_reactor.models import ElementOutcome, Execution, Map, StepRecord
 from django_reactor.testing import drain
 from tests.admin.visiting import text_of, url
 from tests.inspection.runs import aborted, mend, with_failed_hook
+from tests.support.costs import captured_queries
 from tests.testapp.reactors.admin_sagas import Consignment, Courier, Dispatcher, Echo, Gate, Parcel
 
 
@@ -196,7 +195,7 @@ def test_rows_that_need_their_records_share_their_queries(read):
     def queries():
         with_failed_hook()
         aborted().undo()
-        with CaptureQueriesContext(connection) as captured:
+        with captured_queries() as captured:
             read("changelist")
         return len(captured)
 

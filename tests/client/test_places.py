@@ -4,7 +4,6 @@ import asyncio
 
 import pytest
 from django.db import connection
-from django.test.utils import CaptureQueriesContext
 
 from django_reactor import (
     DefinitionError,
@@ -19,6 +18,7 @@ from django_reactor import (
 from django_reactor.models import Execution
 from django_reactor.signals import step_started
 from django_reactor.testing import drain
+from tests.support.costs import captured_queries
 from tests.testapp.models import Account, Effect
 
 pytestmark = pytest.mark.django_db
@@ -126,7 +126,7 @@ def test_a_key_that_reads_a_model_instance_takes_no_query():
         def charge(self): ...
 
     charge = Charge(account=Account.objects.create(name="acme"))
-    with CaptureQueriesContext(connection) as queries:
+    with captured_queries() as queries:
         run = charge.start()
     assert queries
     assert not [x for x in queries if Account._meta.db_table in x["sql"]]

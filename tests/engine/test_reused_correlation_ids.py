@@ -5,7 +5,6 @@ from datetime import date
 import pytest
 from django.contrib.auth.models import Group
 from django.db import connection, transaction
-from django.test.utils import CaptureQueriesContext
 from pydantic import field_validator, model_validator
 
 from django_reactor import (
@@ -30,6 +29,7 @@ from django_reactor.models import Interrupt
 from django_reactor.storage.interrupts import interrupts
 from django_reactor.storage.journal.journal import Journal
 from django_reactor.testing import drain
+from tests.support.costs import captured_queries
 
 pytestmark = pytest.mark.django_db
 heard = []
@@ -403,6 +403,6 @@ def test_a_bad_query_in_an_early_call_leaves_the_callers_transaction_sound():
 
 
 def test_an_interrupt_with_no_correlation_id_pays_nothing():
-    with CaptureQueriesContext(connection) as queries:
+    with captured_queries() as queries:
         Gated().run().resume("gate"), Gated().start().halt()
     assert not [query for query in queries if "expected" in query["sql"]]

@@ -5,7 +5,6 @@ import time
 
 import pytest
 from django.db import connection
-from django.test.utils import CaptureQueriesContext
 
 from django_reactor import Context, Reactor, Run, StepProgress, step
 from django_reactor.client import upkeep
@@ -14,6 +13,7 @@ from django_reactor.models import Execution, ProgressReport
 from django_reactor.storage.reports import reports, spilled_reports
 from django_reactor.testing import drain
 from tests.admin.visiting import text_of, url
+from tests.support.costs import captured_queries
 from tests.testapp.models import Effect
 from tests.testapp.reactors.followed import Bulky, Mailing, Staged
 
@@ -116,7 +116,7 @@ class Hoard(Reactor):
 
 def test_a_page_leaves_huge_results_unread_until_it_is_asked(admin_client):
     address = url("change", Hoard().run().id)
-    with CaptureQueriesContext(connection) as queries:
+    with captured_queries() as queries:
         page = text_of(admin_client.get(address))
     assert "sss … 3,000 more characters" in page
     assert "huge … a large value" in page

@@ -7,11 +7,11 @@ from uuid import uuid4
 
 import pytest
 from django.db import OperationalError, connection, connections
-from django.test.utils import CaptureQueriesContext
 
 from django_reactor import Reactor, Run, step
 from django_reactor.models import Execution, StepRecord
 from django_reactor.storage.journal import commits
+from tests.support.costs import captured_queries
 from tests.testapp.models import Effect
 
 pytestmark = pytest.mark.django_db(transaction=True)
@@ -63,7 +63,7 @@ def fail_a_commit(monkeypatch, number, error, *, arrives):
 
 
 def test_five_steps_cost_six_commits():
-    with CaptureQueriesContext(connection) as queries:
+    with captured_queries() as queries:
         assert FiveSteps(number=0).run().value == 5
     sent = [query["sql"] for query in queries]
     if connection.vendor == "postgresql":

@@ -8,7 +8,6 @@ from typing import Any
 
 import pytest
 from django.db import connection, transaction
-from django.test.utils import CaptureQueriesContext
 from django.utils import timezone
 from pydantic import SecretStr
 
@@ -30,6 +29,7 @@ from django_reactor.models import Execution, Reference, Subject
 from django_reactor.storage.runs import retention
 from django_reactor.testing import drain
 from tests.admin.visiting import text_of, url, yes
+from tests.support.costs import captured_queries
 
 pytestmark = pytest.mark.django_db
 #: What steps get from outside their run.
@@ -313,7 +313,7 @@ def test_a_runs_own_maps_and_units_cost_no_statement():
         def both(self, child):
             return [child, self.context.results["unit"]]
 
-    with CaptureQueriesContext(connection) as queries:
+    with captured_queries() as queries:
         assert Own().run().resume("gate").succeeded
     looked_up = 'SELECT "id", "execution_id" FROM django_reactor_map'
     for statement in (query["sql"].replace("`", '"') for query in queries):

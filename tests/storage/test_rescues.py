@@ -9,7 +9,6 @@ from uuid import uuid4
 
 import pytest
 from django.db import connection, transaction
-from django.test.utils import CaptureQueriesContext
 
 from django_reactor import notifiers
 from django_reactor.codec import failures
@@ -22,6 +21,7 @@ from django_reactor.storage.queueing.leases import RESCUE_JUMP, Lease
 from django_reactor.storage.rescue import orphans, rescue
 from django_reactor.storage.rescue.orphans import Orphan
 from django_reactor.storage.rescue.rescue import Rescuer
+from tests.support.costs import captured_queries
 
 pytestmark = pytest.mark.django_db(transaction=True)
 needs_row_locks = pytest.mark.skipif(connection.vendor == "sqlite", reason="it has only one lock")
@@ -106,7 +106,7 @@ def test_ten_times_as_many_rescues_take_no_more_statements(clock, monkeypatch, w
         some, rescuer = held(count, lanes=lanes), Rescuer()
         rescuer.sweep()
         clock.sleep(1)
-        with CaptureQueriesContext(connection) as queries:
+        with captured_queries() as queries:
             if way == "death":
                 assert rescue.after_death([Orphan(x, "shared") for x in some]) == []
             else:
@@ -174,7 +174,7 @@ def test_a_token_that_is_held_for_another_execution_neither_renews_nor_rescues()
 
 def test_ten_thousand_leases_are_renewed_and_then_rescued(clock):
     some = held(10_000)
-    with CaptureQueriesContext(connection) as queries:
+    with captured_queries() as queries:
         leases.renew(some)
     assert len(queries) <= 125
     assert Execution.objects.filter(lease_until__gt=database.Now()).count() == 10_000

@@ -8,14 +8,13 @@ import time
 
 import pytest
 from django.core.management import CommandError, call_command
-from django.db import connection
-from django.test.utils import CaptureQueriesContext
 
 from django_reactor.inspection import fleet
 from django_reactor.models import Execution, Worker
 from django_reactor.worker.activity import Board
 from django_reactor.worker.options import WorkerOptions
 from django_reactor.worker.presence import Presence
+from tests.support.costs import captured_queries
 from tests.support.spawning import worker_pids
 
 WITHOUT_REDIS = {"DJANGO_SETTINGS_MODULE": "tests.worker.settings_without_redis"}
@@ -115,7 +114,7 @@ def test_a_worker_reports_its_load_with_one_statement_and_only_now_and_then(monk
     monkeypatch.setattr(time, "monotonic", lambda: began)
     presence.report_if_due()
     board.take()
-    with CaptureQueriesContext(connection) as queries:
+    with captured_queries() as queries:
         for seconds in (0.25, 1, 3, 4, 5):
             monkeypatch.setattr(time, "monotonic", lambda seconds=seconds: began + seconds)
             presence.report_if_due()

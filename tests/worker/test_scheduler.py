@@ -8,8 +8,6 @@ from functools import partial
 from uuid import uuid4
 
 import pytest
-from django.db import connection
-from django.test.utils import CaptureQueriesContext
 
 from django_reactor import Cron, Every, InvalidState, Propagator, Run
 from django_reactor.client import schedules, upkeep
@@ -19,6 +17,7 @@ from django_reactor.storage import workers as fleet
 from django_reactor.storage.db import clock, database
 from django_reactor.testing import drain
 from django_reactor.worker import scheduler
+from tests.support.costs import captured_queries
 from tests.support.timetables import deployer, stamped
 
 pytestmark = pytest.mark.django_db(transaction=True)
@@ -67,7 +66,7 @@ def test_a_new_schedule_fires_no_past_tick_and_then_each_once(deploy, at):
 def test_between_ticks_and_in_a_drain_nothing_is_asked_or_fired(deploy, at):
     deploy(HOURLY())
     worker = at("08:30")
-    with CaptureQueriesContext(connection) as queries:
+    with captured_queries() as queries:
         at("08:45", worker)
     drain(until=timedelta(days=2))
     assert (len(queries), worker.until_next_look, times()) == (0, 900, [])

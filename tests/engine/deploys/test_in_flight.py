@@ -1,12 +1,11 @@
 import pytest
-from django.db import connection
-from django.test.utils import CaptureQueriesContext
 
 from django_reactor import InvalidState, Lock, Reactor, Run, async_step, step
 from django_reactor.inspection import compatibility
 from django_reactor.inspection.compatibility import stranded_runs
 from tests.engine.deploys.versions import BEFORE, HARMLESS, LOSING_A_HOOK, STRANDING
 from tests.engine.limits.places import drained, holding, logged
+from tests.support.costs import captured_queries
 
 HOOKS = ["peel", "unfly", "unpack"]
 
@@ -130,7 +129,7 @@ def test_the_check_pages_through_every_run_and_only_reads(deploy, monkeypatch):
     runs = [order(number=number).start() for number in range(6)]
     runs.pop().halt()
     deploy(STRANDING["reactor_renamed"][0])
-    with CaptureQueriesContext(connection) as queries:
+    with captured_queries() as queries:
         assert [row.id for row, _ in stranded_runs()] == sorted(run.id for run in runs)
     assert {query["sql"].split()[0] for query in queries} == {"SELECT"}
 

@@ -5,8 +5,6 @@ from itertools import count, product
 from unittest.mock import patch
 
 import pytest
-from django.db import connection
-from django.test.utils import CaptureQueriesContext
 
 from django_reactor import (
     Lock,
@@ -36,6 +34,7 @@ from tests.engine.limits.places import (
     logged,
     until_parked,
 )
+from tests.support.costs import captured_queries
 
 _serial = count()
 KINDS = {
@@ -434,7 +433,7 @@ def test_a_waiter_reads_no_more_in_a_long_line_than_in_a_short_one(fan_out):
             for n in range(1 if fan_out else size):
                 (fanned_out(Waits, size)() if fan_out else Waits(n=n)).start()
             with (
-                CaptureQueriesContext(connection) as queries,
+                captured_queries() as queries,
                 patch.object(lookups.sql, "converted", counting),
             ):
                 drain()

@@ -1,7 +1,5 @@
 import pytest
 from django.core.cache import cache
-from django.db import connection
-from django.test.utils import CaptureQueriesContext
 
 from django_reactor import (
     Halt,
@@ -29,6 +27,7 @@ from tests.engine.limits.places import (
     logged,
     undoable,
 )
+from tests.support.costs import captured_queries
 
 
 @everywhere
@@ -225,13 +224,13 @@ def test_a_reactor_without_limits_makes_no_query_for_them():
         @async_step
         def unit(self): ...
 
-    with CaptureQueriesContext(connection) as queries:
+    with captured_queries() as queries:
         run = drained(Plain(numbers=[1, 2]).run()).undo()
     assert run.status == "undone"
     assert about_holds(queries) == []
 
 
 def test_a_fan_out_without_limits_makes_no_query_for_them():
-    with CaptureQueriesContext(connection) as queries:
+    with captured_queries() as queries:
         assert drained(limited("fanned-out")().start()).undo().status == "undone"
     assert about_holds(queries) == []
