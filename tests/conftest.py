@@ -39,7 +39,6 @@ def pytest_configure(config):
 def pytest_collection_finish():
     """Spare the collector all that has been imported, which it would go through again and again."""
     gc.freeze()
-    gc.set_threshold(20_000)
 
 
 def pytest_collection_modifyitems(items):
@@ -100,8 +99,11 @@ def spawn(request, transactional_db, redis, tmp_path_factory):
 
 @pytest.fixture
 def worker(spawn):
-    """Start `reactor_worker`: `worker("--threads", 4, reactor={"LEASE": 1})`."""
-    return partial(spawn, "reactor_worker")
+    """Start `reactor_worker`: `worker("--threads", 4, reactor={"LEASE": 1})`.
+
+    Checking the hundreds of reactors here would be a fifth of its start, so only `spawn` does.
+    """
+    return partial(spawn, "reactor_worker", "--skip-checks")
 
 
 @pytest.fixture

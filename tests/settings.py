@@ -4,10 +4,14 @@ DATABASE_URL picks the database; the default is SQLite. `conftest.py` gives each
 test database and a Redis of its own, and `spawn` passes those on in the TEST_* variables.
 """
 
+import gc
 import json
 import os
 
 from devtools.database_url import database_settings
+
+# At Python's default, an eighth of each process's start goes on collecting what it has imported.
+gc.set_threshold(20_000)
 
 SECRET_KEY = os.environ.get("TEST_SECRET_KEY", "only-for-tests")
 ALLOWED_HOSTS = ["127.0.0.1", "localhost", "testserver"]
