@@ -21,6 +21,7 @@ from typing_extensions import TypeAliasType, TypedDict
 
 from django_reactor import Reactor, codec, interrupt
 from django_reactor.api.routing import routes
+from django_reactor.definition import registry
 from django_reactor.engine.deploys import default_added_since
 from tests.admin.visiting import url
 
@@ -85,7 +86,8 @@ def assert_described_without_it(text):
 
 
 @pytest.mark.parametrize("field", FIELDS.values(), ids=FIELDS)
-def test_an_input(admin_client, field):
+def test_an_input(admin_client, field, monkeypatch):
+    monkeypatch.setattr(registry, "_plans", {})  # To describe all the others takes a second.
     having(Reactor, *field, Meta=type("Meta", (), {"api": True}))
     assert_described_without_it(admin_client.get(url("reactors")).text)
     for accept in ("application/json", "text/html"):
