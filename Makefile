@@ -1,6 +1,10 @@
 # Each target installs what it needs into $(VENV). Pass options on with ARGS="...".
 VENV ?= .venv
 BIN := $(VENV)/bin
+INSTALL ?= $(BIN)/pip install --quiet --disable-pip-version-check
+
+# Container images set this, and every process would then compile what it imports anew.
+unexport PYTHONDONTWRITEBYTECODE
 
 SUPPORTED := import sys; sys.exit(sys.version_info < (3, 11))
 PYTHON ?= $(shell for python in python3 python3.14 python3.13 python3.12 python3.11; do \
@@ -8,8 +12,10 @@ PYTHON ?= $(shell for python in python3 python3.14 python3.13 python3.12 python3
 
 .PHONY: test unit demo serve lint bench chaos
 
+# Leaves out the tests that are marked slow, unless SLOW=1. CI runs them all.
+# Many tests wait for a lease or a process, so four at a time suit even two cores.
 test: $(VENV)/with-dev
-	$(BIN)/pytest -n 2 $(ARGS)
+	$(BIN)/pytest -n 4 --dist worksteal $(if $(SLOW),,-m 'not slow') $(ARGS)
 
 unit: $(VENV)/with-dev
 	$(BIN)/pytest tests/state $(ARGS)
@@ -40,7 +46,7 @@ $(BIN)/pip:
 
 # The file with-NAME records that the project is installed with its extra NAME.
 $(VENV)/with-%: pyproject.toml | $(BIN)/pip
-	$(BIN)/pip install --quiet --disable-pip-version-check --editable '.[$*]' $(PINS)
+	$(INSTALL) --editable '.[$*]'
 	@touch $@
 
 .PRECIOUS: $(BIN)/pip
