@@ -101,8 +101,8 @@ def test_so_do_the_elements_of_a_fan_out(work_off):
         assert logged()[before:] == worked(range(count))
         return cost["statements"] / count
 
-    few = cost(4)
-    assert cost(40) <= 1.2 * few
+    few = cost(8)  # The first element does not wait, which would flatter a smaller map.
+    assert cost(80) <= 1.2 * few
 
 
 def test_a_newcomer_does_not_take_the_turn_of_one_that_waits(let_pass):
