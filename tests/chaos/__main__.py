@@ -41,7 +41,8 @@ def main():
         call_command("migrate", run_syncdb=True, verbosity=0)
         clean = _conduct(options, database, redis, folder)
         if not clean:
-            call_command("dumpdata", format="jsonl", output=folder / "tables.jsonl", verbosity=0)
+            apps, tables = ("django_reactor", "bank"), folder / "tables.jsonl"
+            call_command("dumpdata", *apps, format="jsonl", output=tables, verbosity=0)
     if clean and not options.logs:
         shutil.rmtree(folder)
     print("Passed." if clean else f"Failed. The logs and tables are in {folder}.")

@@ -17,7 +17,7 @@ _AT_ONCE = ""
 
 
 def serve(seed, caller):
-    status = Subquery(Execution.objects.filter(id=OuterRef("run_id")).values("status"))
+    status = Subquery(Execution.objects.filter(id=OuterRef("run_id")).values("status")[:1])
     still_open = Order.objects.filter(caller=caller, awaits__isnull=False)
     ready = still_open.filter(Q(awaits=_AT_ONCE) | Q(awaits=status))
     while True:

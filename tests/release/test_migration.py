@@ -115,6 +115,10 @@ def test_it_can_be_cut_off_anywhere_in_either_direction(latest):
 
 
 @pytest.mark.matrix_skip
+@pytest.mark.skipif(
+    not hasattr(connection.features, "can_alter_table_drop_column"),
+    reason="this Django supports no such SQLite",
+)
 def test_it_is_reversed_where_sqlite_cannot_drop_a_column(latest, monkeypatch):
     released = schema()
     migrate(LATEST)
