@@ -5,6 +5,7 @@ import statistics
 import subprocess
 import sys
 from collections.abc import Callable
+from datetime import timedelta
 
 import django
 from django.core.management import call_command
@@ -18,6 +19,7 @@ from django.contrib.auth.models import User  # noqa: E402
 from django.db import connection  # noqa: E402
 from django.test import Client  # noqa: E402
 from django.urls import reverse  # noqa: E402
+from django.utils import timezone  # noqa: E402
 
 from benchmarks.app.reactors.features import Approval, DoomedMap, OverItems  # noqa: E402
 from benchmarks.app.reactors.side_by_side import Five, InlineMap  # noqa: E402
@@ -27,6 +29,7 @@ from django_reactor.storage.rescue.rescue import Rescuer  # noqa: E402
 from django_reactor.storage.runs import retention  # noqa: E402
 
 MILLION = 1_000_000
+DAY = timedelta(days=1)
 
 
 def doomed_map(size: int) -> None:
@@ -64,6 +67,7 @@ def fan_outs() -> None:
 def clone_finished_runs(count: int) -> None:
     """Copy one real run, with its records, back through the last months."""
     original = Five(n=1).run().id
+    Execution.objects.filter(id=original).update(finished_at=timezone.now() - 2 * DAY)
     new_id = (
         "(lpad(to_hex(1790000000000 + n::bigint * 1000), 12, '0') || '70008000000000000000')::uuid"
     )
@@ -90,7 +94,7 @@ def growth() -> None:
         return lambda: check(client.get(address).status_code, 200)
 
     def prune() -> None:
-        check(retention.prune(0, batches=1) > 0, True)
+        check(retention.prune(DAY.total_seconds(), batches=1) > 0, True)
 
     work = {
         "run five steps": lambda: Five(n=1).run(),
