@@ -94,6 +94,7 @@ def _all_at_once(members: Sequence[Member]) -> dict[UUID, int]:
         values["records"] = sql.as_json(records)
     if elements:
         values |= {"elements": sql.as_json(elements), "element_ids": sql.as_array(elements)}
+        values |= {"lowest": str(min(elements)), "highest": str(max(elements))}
     statement = _statement(frozenset(columns), bool(records), frozenset(element_columns))
     with database.connection().cursor() as cursor:
         cursor.execute(statement, values)
@@ -110,9 +111,10 @@ def _statement(columns: frozenset[str], has_records: bool, element_columns: froz
         f"AND requests & ({member} ->> 3)::int = 0"
     )
     if element_columns:
+        # One by one: for `ANY`, a plan prepared while the table was new would go on scanning it.
         free = (
-            f"SELECT id FROM {sql.ELEMENTS} WHERE id = ANY(%(element_ids)s::bigint[]) "
-            "FOR NO KEY UPDATE SKIP LOCKED"
+            f"SELECT (SELECT id FROM {sql.ELEMENTS} WHERE id = x FOR NO KEY UPDATE SKIP LOCKED) "
+            "FROM unnest(%(element_ids)s::bigint[]) x"
         )
         fence += f" AND {member} -> 5 <@ (SELECT to_jsonb(ARRAY({free})))"
     free = (
@@ -136,9 +138,11 @@ def _statement(columns: frozenset[str], has_records: bool, element_columns: froz
         parts["given"] += ", %(elements)s::jsonb AS elements"
         element = "((SELECT elements FROM given) -> e.id::text)"
         changes = _changes(tables.ElementOutcome, element_columns, element)
+        # The range excludes nothing. It makes such a plan choose the index here too.
         parts["changed"] = (
-            f"UPDATE {sql.ELEMENTS} e SET {changes}"
-            f" WHERE id = ANY(%(element_ids)s::bigint[]) AND ({element} ->> 1)::uuid = {written}"
+            f"UPDATE {sql.ELEMENTS} e SET {changes} WHERE id = ANY(%(element_ids)s::bigint[]) "
+            "AND id BETWEEN %(lowest)s::bigint AND %(highest)s::bigint "
+            f"AND ({element} ->> 1)::uuid = {written}"
         )
     named = ", ".join(f"{name} AS ({part})" for name, part in parts.items())
     return f"WITH {named} SELECT id, requests FROM fenced"
