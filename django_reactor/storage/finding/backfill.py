@@ -10,6 +10,7 @@ from uuid import UUID
 
 from django.db import Error, connections
 from django.db.models import Q, QuerySet
+from django.db.models.expressions import RawSQL
 
 from django_reactor import codec, tenants
 from django_reactor.definition import registry
@@ -69,7 +70,8 @@ def advance() -> int:
 
 
 def _waiting() -> "QuerySet[Execution]":
-    return tables.Execution.objects.filter(unindexed__in=[True]).order_by("-id")
+    # Not a parameter: a prepared plan could not use the partial index, and would read every run.
+    return tables.Execution.objects.filter(unindexed__in=[RawSQL("TRUE", ())]).order_by("-id")
 
 
 def _referred_to_by(ids: Collection[UUID]) -> dict[UUID, set[UUID]]:
