@@ -10,7 +10,7 @@ from rq import Worker
 from devtools.servers import PostgreSQL
 from django_reactor.notifiers.rq import JOB_FUNCTION
 from tests.testapp.models import Effect
-from tests.testapp.reactors.worker_sagas import WorkerOrder, WorkerProbe
+from tests.testapp.reactors.worker_sagas import WorkerDisconnected, WorkerOrder, WorkerProbe
 
 
 def test_it_works_through_a_redis_outage_and_goes_back_to_rq(
@@ -56,6 +56,15 @@ def test_connections_that_died_while_idle_fail_no_run(worker):
     assert run.wait(60).succeeded
     assert Effect.objects.names(run.id) == ["reserve", "charge", "ship"]
     assert process.running
+
+
+@pytest.mark.postgresql
+@pytest.mark.parametrize("options", [(), ("--concurrency", 1)])
+def test_losing_a_connection_that_a_body_opened_itself_fails_no_step_or_hook(worker, options):
+    run = WorkerDisconnected().start()
+    assert worker("--burst", *options).wait() == 0
+    assert (run.refresh().failure.reason, run.rollback_failures) == ("Declined.", [])
+    assert Effect.objects.names(run.id) == ["reserve", "charge", "void", "release"]
 
 
 @pytest.mark.slow

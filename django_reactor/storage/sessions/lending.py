@@ -4,7 +4,6 @@ import inspect
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
-from functools import partial
 from typing import Any, TypeVar
 
 from django.db import Error, connections
@@ -51,6 +50,8 @@ class Session:
         #: While someone wants to know, the tables that were written. "" is one that was not named.
         self.written: set[str] | None = None
         self.chose_a_level = False
+        #: The first of the driver's connections that it has had since `loss_check`.
+        self.first_used: object = None
         self._unusual = False
         self._settings: variables.Settings = {}
 
@@ -65,6 +66,7 @@ class Session:
     def __call__(
         self, execute: Any, sql: Any, params: Any, many: bool, context: Mapping[str, Any]
     ) -> Any:
+        self.first_used = self.first_used or self.database.connection
         given = sql.as_string(self.database.connection) if hasattr(sql, "as_string") else sql
         given = given.decode(errors="replace") if isinstance(given, bytes) else str(given)
         text = given.lower().strip("(; \t\r\n")
@@ -240,7 +242,10 @@ class Sessions(list[Session]):
     def loss_check(self) -> Callable[[BaseException], bool]:
         """Tells whether a later error came of losing the connection to the journal's database."""
         own = connection()
-        return partial(lost_connection, own, had=own.connection)
+        session = next((x for x in self if x.database is own), None) or Session(own)
+        # If it has none, the body may open one and lose it unseen: a failed atomic() connects anew.
+        had = session.first_used = own.connection
+        return lambda error: lost_connection(own, error, had or session.first_used)
 
     def tidy(self, *, replacing_soiled: bool = False) -> None:
         for session in self:

@@ -6,7 +6,8 @@ import sys
 import threading
 import time
 
-from django.db import connection
+from asgiref.sync import sync_to_async
+from django.db import connection, transaction
 
 from django_reactor import Failure, Reactor, Retry, async_reactor, map_each, ref, sleep, step
 from tests.testapp.models import Effect
@@ -153,3 +154,30 @@ def never_end():
     """A plain RQ job."""
     while True:
         time.sleep(0.02)
+
+
+class WorkerDisconnected(Reactor):
+    """Each body and hook loses its connection twice, in a block that then connects anew."""
+
+    def _lose_it_twice(self, name):
+        with transaction.atomic(), connection.cursor() as cursor:
+            if self.context.attempt <= 2:
+                cursor.execute("SELECT pg_terminate_backend(pg_backend_pid())")
+            Effect.objects.record(name, self.context.run_id)
+
+    @step
+    def reserve(self):
+        self._lose_it_twice("reserve")
+
+    @reserve.undo
+    def release(self):
+        self._lose_it_twice("release")
+
+    @step
+    async def charge(self):
+        await sync_to_async(self._lose_it_twice)("charge")
+        raise Failure("Declined.")
+
+    @charge.compensate
+    async def void(self):
+        await sync_to_async(self._lose_it_twice)("void")
