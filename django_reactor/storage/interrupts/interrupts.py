@@ -1,6 +1,7 @@
 """Interrupts that a run has reached, or whose payloads have come early."""
 
 from contextlib import nullcontext
+from copy import copy
 from typing import TYPE_CHECKING, Any
 from uuid import UUID
 
@@ -70,8 +71,10 @@ def unsaved(run_id: UUID, path: str, correlation_id: str | None, **columns: Any)
 
 def keep(interrupt: "Interrupt", payload: str) -> None:
     """For an unsaved one, which its locked run has yet to reach."""
-    interrupt.state, interrupt.pending_digest, interrupt.payload = RESUMED, None, payload
-    lookups.insert(interrupt)
+    # A copy: if this transaction is tried again, it must not find the payload there already.
+    row = copy(interrupt)
+    row.state, row.pending_digest, row.payload = RESUMED, None, payload
+    lookups.insert(row)
 
 
 def kept(run_id: UUID) -> "QuerySet[Interrupt]":
