@@ -71,7 +71,7 @@ def advance() -> int:
 
 def _waiting() -> "QuerySet[Execution]":
     # Not a parameter: a prepared plan could not use the partial index, and would read every run.
-    return tables.Execution.objects.filter(unindexed__in=[RawSQL("TRUE", ())]).order_by("-id")
+    return tables.Execution.objects.filter(Q(unindexed__in=[RawSQL("TRUE", ())])).order_by("-id")
 
 
 def _referred_to_by(ids: Collection[UUID]) -> dict[UUID, set[UUID]]:
