@@ -22,7 +22,7 @@ from django_reactor.models import StepRecord
 from django_reactor.storage.db import isolation
 from django_reactor.storage.journal.commits import Writer
 from django_reactor.testing import drain
-from tests.support.costs import counting
+from tests.support.costs import counting, steady_clock
 from tests.testapp.models import Effect
 
 pytestmark = pytest.mark.django_db
@@ -161,7 +161,7 @@ def test_an_atomic_step_and_its_undo_cost_one_commit_each(shape):
         if shape != "steps":
             members = {"rows": map_each(Row, [*range(size)], "n", fan_out=shape == "fan_out")}
         sent = []
-        with patch.object(Writer, "write", lambda *x: sent.append(x) or write(*x)):
+        with steady_clock(), patch.object(Writer, "write", lambda *x: sent.append(x) or write(*x)):
             run = reactor(**members)().start()
             drain()
             created = Effect.objects.names()

@@ -8,12 +8,18 @@ from unittest.mock import patch
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
+from django_reactor.engine.executors import pacing
 from django_reactor.storage.db import clock, sql
 
 
+@contextmanager
 def steady_clock():
-    """The engine asks the database for the time every few seconds, whatever it is doing."""
-    return patch.object(clock, "_ASK_EVERY", math.inf)
+    """On a slow machine the engine would ask for the time more often, and take smaller batches."""
+    with (
+        patch.object(clock, "_ASK_EVERY", math.inf),
+        patch.multiple(pacing, BATCH_SECONDS=1000, TURN_SECONDS=5000),
+    ):
+        yield
 
 
 @contextmanager
