@@ -1,9 +1,10 @@
 """Interrupts a plain body on the main thread, at a point where that breaks nothing."""
 
+import gc
 import signal
+import sys
 import threading
 import time
-import weakref
 from collections.abc import Callable
 from types import FrameType
 from typing import Any
@@ -14,11 +15,11 @@ from django_reactor.storage.sessions.lending import Sessions
 _LONGEST = 1e8
 #: An exception within these would leave a connection half-way through a change.
 _DATABASE = ("django.db.backends.", "django.db.transaction:", "django.db.utils:")
-#: Within these it would leave a cursor open or a lock held.
+#: Within these it would leave a cursor open or a lock held, or Python would drop it.
 _DELICATE = (
     *_DATABASE,
     *("django.db.models.sql.compiler:", "django.db.models.query:__iter__"),
-    *("logging:", "importlib.", "asgiref.local:", "finalizer"),
+    *("logging:", "importlib.", "asgiref.local:", "weakref:", "_weakrefset:", "finalizer"),
 )
 _TRY_AGAIN_IN = 0.002
 _MOST_TRIES = 500
@@ -37,7 +38,6 @@ class Alarm:
     def __init__(self, seconds: float, sessions: Sessions) -> None:
         self._seconds, self._sessions = seconds, sessions
         self._tries = 0
-        self._raised: Callable[[], object] = lambda: None
 
     def call(self, function: Callable[[], Any]) -> Any:
         if threading.current_thread() is not threading.main_thread() or not hasattr(
@@ -66,7 +66,7 @@ class Alarm:
     def _ring(self, number: int, frame: FrameType | None) -> None:
         if (places := self._places_entered(frame)) is None:
             return
-        if self._raised() is not None:  # The body is cleaning up.
+        if self._body_is_cleaning_up():
             signal.setitimer(signal.ITIMER_REAL, _LOOK_AGAIN_IN)
             return
         self._tries += 1
@@ -78,16 +78,20 @@ class Alarm:
                 session.unsound = session.database.connection is not None
         # A bare `except:` or a finalizer may drop it, and then it is raised again.
         signal.setitimer(signal.ITIMER_REAL, _LOOK_AGAIN_IN)
-        raise self._watched(_Rang(self))
+        self._tries = 0
+        raise _Rang(self)
 
-    def _watched(self, error: _Rang) -> _Rang:
-        self._raised, self._tries = weakref.ref(error), 0
-        return error
+    def _body_is_cleaning_up(self) -> bool:
+        error = sys.exception()
+        while error is not None and not (isinstance(error, _Rang) and error.args == (self,)):
+            error = error.__context__
+        return error is not None
 
     def _places_entered(self, frame: FrameType | None) -> list[str] | None:
         """Each "module:function" between the body and `frame`. None if the body has ended."""
         places: list[str] = []
         in_a_callback = False
+        collecting = [getattr(callback, "__code__", None) for callback in gc.callbacks]
         while frame is not None:
             if frame.f_code is Alarm._armed.__code__ and frame.f_locals["self"] is self:
                 return places
@@ -95,6 +99,7 @@ class Alarm:
             # Django is done with a transaction by the time that it calls on_commit() callbacks.
             in_a_callback |= function == "run_and_clear_commit_hooks"
             if not in_a_callback:
-                places.append("finalizer" if function == "__del__" else f"{module}:{function}")
+                finalizes = function == "__del__" or frame.f_code in collecting
+                places.append("finalizer" if finalizes else f"{module}:{function}")
             frame = frame.f_back
         return None

@@ -1,6 +1,8 @@
 """Whatever a body does to its connection, the journal and the next run get a sound one."""
 
+import gc
 import time
+import weakref
 from contextlib import suppress
 
 import pytest
@@ -95,6 +97,55 @@ def test_timeout_that_a_bare_except_drops_comes_again():
         time.sleep(280)
 
     assert saga(stubborn, timeout=0.05).run().failure.exception_class == "TimeoutError"
+
+
+def test_timeout_that_is_caught_and_kept_comes_again():
+    def collecting(self):
+        errors = []
+        for _ in range(2):
+            try:
+                time.sleep(280)
+            except BaseException as error:
+                errors.append(error)
+
+    assert saga(collecting, timeout=0.05).run().failure.exception_class == "TimeoutError"
+
+
+def test_timeout_lets_the_body_clean_up():
+    def tidy(self):
+        try:
+            time.sleep(280)
+        finally:
+            try:
+                raise OSError("Already closed.")
+            except OSError:
+                time.sleep(0.3)
+            Effect.objects.record("tidied")
+
+    assert saga(tidy, timeout=0.05).run().failure.exception_class == "TimeoutError"
+    assert committed() == ["first", "tidied", "compensate", "undo"]
+
+
+@pytest.mark.parametrize("called_by", ["the collector", "a weak reference"])
+def test_timeout_waits_for_a_callback_that_python_would_drop_it_in(called_by, request):
+    finished = []
+
+    def callback(*_):
+        if not finished:
+            time.sleep(0.2)
+            finished.append(called_by)
+
+    def body(self):
+        if called_by == "the collector":
+            gc.callbacks.append(callback)
+            request.addfinalizer(lambda: gc.callbacks.remove(callback))
+            gc.collect(0)
+        else:
+            weakref.finalize(set(), callback)
+        time.sleep(280)
+
+    assert saga(body, timeout=0.1).run().failure.exception_class == "TimeoutError"
+    assert finished == [called_by]
 
 
 def test_timeout_reaches_an_on_commit_callback_and_spares_the_callers_cursor():
