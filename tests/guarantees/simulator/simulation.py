@@ -6,6 +6,7 @@ decides when, so a failing case fails again.
 
 import math
 import threading
+from collections import Counter
 from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from random import Random
@@ -37,7 +38,7 @@ from tests.guarantees.simulator.wire import Interrupted, Killed, Wire
 from tests.testapp.models import Effect
 
 _TABLES = ("Execution", "StepRecord", "Map", "ElementOutcome", "Interrupt", "Hold", "HoldKey")
-_MAX_DEPTH, _MAX_JOBS = 3, 3000
+_MAX_DEPTH, _MAX_JOBS, _REVIEWS_BEFORE_EXPIRY = 3, 3000, 3
 _CALLER = "caller"
 
 
@@ -74,6 +75,8 @@ class Simulation:
         self._overtaking = self.random.choice([0, 0.05, 0.3])
         self._request, self._pauses, self._jobs = case.request, 0, 0
         self._deploy, self._is_deployed = deploy, False
+        #: The plans that the deploy brought, and how often the patrol went round in each era.
+        self._new_code, self._reviews = {}, Counter()
         #: Who is in the middle of something, innermost last: a worker's executions, or a caller.
         self._processes = []
 
@@ -119,6 +122,7 @@ class Simulation:
         if not self._is_deployed:
             self._is_deployed = True
             self._build(deployed(self.case.plan, self._deploy.changes))
+            self._new_code = dict(registry._plans)
 
     def undo(self, run_id):
         while not self._operate(run_id, "undo"):
@@ -140,8 +144,19 @@ class Simulation:
         turn = {"priority": case.priority, "fair_by": lambda: "tenant"} if case.priority else {}
         return self.world.build(plan, on_abort=case.on_abort, **turn)
 
+    @contextmanager
+    def _as_others(self):
+        """They have the newest code. The process that they overtake keeps what it started with."""
+        own = dict(registry._plans)
+        registry._plans.update(self._new_code)
+        try:
+            with self.wire.bypassed():
+                yield
+        finally:
+            registry._plans.update(own)
+
     def _let_others_act(self, in_body):
-        with self.wire.bypassed():
+        with self._as_others():
             self._pauses += 1
             if not in_body and self.wire.is_due("pause"):
                 self._freeze()
@@ -161,7 +176,7 @@ class Simulation:
             raise Stuck(self._describe())
 
     def _while_caller_waits(self, seconds):
-        with self.wire.bypassed():
+        with self._as_others():
             waiting = Execution.objects.filter(in_caller=True, token__isnull=False)
             # What it waits for may have come just before this, so it gets a second look.
             if not self._act() and waiting.exists():
@@ -263,6 +278,10 @@ class Simulation:
     def _patrol(self):
         """Only after a deploy may a run need this to go on."""
         if self._is_deployed:
+            # Every review wakes a waiter, even one behind a holder that only a timeout moves.
+            self._reviews[self.world.era] += 1
+            if self._reviews[self.world.era] > _REVIEWS_BEFORE_EXPIRY and self._expire():
+                return True
             patrol.go_round(reviewing=True)
         moved = Q(due_at__lte=Now()) | Q(status="blocked")
         return self._is_deployed and Execution.objects.filter(moved).exists()
@@ -319,6 +338,7 @@ class Simulation:
                 yield stopping
         finally:
             self._processes.pop()
+            registry._plans.update(self._new_code)
             if self.wire.struck:
                 with self.wire.bypassed():
                     if connection.connection and not connection.is_usable():
